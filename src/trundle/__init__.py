@@ -1,0 +1,1 @@
+"""Train a driving policy for a small ground robot on a laptop in minutes."""

@@ -1,0 +1,1 @@
+"""Classical controllers that the tasks share."""

@@ -1,0 +1,1 @@
+"""Run an exported policy on a robot or a recording, without torch or Numba."""

@@ -1,0 +1,1 @@
+"""Episodes, statistics, reports and videos."""

@@ -1,0 +1,1 @@
+"""PPO, SAC, their networks, checkpoints and export. Sees Gymnasium spaces, never robots."""

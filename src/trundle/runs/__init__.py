@@ -1,0 +1,1 @@
+"""Wires a task to a learner: run folders, validation, resume and sweeps."""

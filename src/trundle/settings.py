@@ -1,0 +1,116 @@
+"""Typed settings: the one source of flags, TOML keys, keyword arguments and the reference page."""
+
+import tomllib
+import typing
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+
+from trundle.errors import UserError, unknown
+from trundle.files import read_text
+
+Layer = Mapping[str, Any]
+"""Some settings as nested tables, to be laid over others."""
+
+MAX_DEPTH = 16
+
+
+class Settings(BaseModel):
+    """A frozen group of settings. The docstring under a field is its help text."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        """Accept what people type: a choice in any letter case, and one number for a list of one."""
+        kind = cls.model_fields[str(info.field_name)].annotation
+        if typing.get_origin(kind) is Literal and isinstance(value, str):
+            return value.lower() if value.lower() in typing.get_args(kind) else value
+        if typing.get_origin(kind) is tuple and isinstance(value, int | float):
+            return (value,)
+        return value
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def merge(*layers: Layer, _depth: int = 0) -> dict[str, Any]:
+    """Lay tables over each other, later over earlier."""
+    if _depth > MAX_DEPTH:
+        raise UserError(f"Settings are nested more than {MAX_DEPTH} deep; flatten them.")
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            if isinstance(value, Mapping):
+                below = merged.get(key)
+                value = merge(below if isinstance(below, Mapping) else {}, value, _depth=_depth + 1)
+            merged[key] = value
+    return merged
+
+
+def nest(dotted: Layer) -> dict[str, Any]:
+    """`{"env.rocks": 70}` as `{"env": {"rocks": 70}}`."""
+    layers = []
+    for key, value in dotted.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        layers.append(value)
+    return merge(*layers)
+
+
+def build(cls: type[S], *layers: Layer, prefix: str = "") -> S:
+    """Validate layered settings, or raise a `UserError` that names the first bad one."""
+    try:
+        return cls.model_validate(merge(*layers))
+    except ValidationError as failure:
+        error = failure.errors()[0]
+    keys = [str(part) for part in error["loc"]]
+    name = (prefix + ".".join(keys)).rstrip(".")
+    if error["type"] == "extra_forbidden":
+        group = prefix + "".join(f"{key}." for key in keys[:-1])
+        raise unknown("setting", name, [group + key for key in _group_at(cls, keys[:-1]).model_fields])
+    if error["type"] == "value_error":
+        reason = str(error["ctx"]["error"]).rstrip(".")
+        raise UserError(f"Setting {name} is wrong: {reason}." if keys else f"{reason[0].upper()}{reason[1:]}.")
+    if error["type"] == "missing":
+        raise UserError(f"Setting {name} is missing; give it a value.")
+    reason = error["msg"].replace("Input should", "it should")
+    raise UserError(f"Setting {name} cannot be {repr(error['input'])[:60]}: {reason[0].lower()}{reason[1:]}.")
+
+
+def _inner_group(kind: Any) -> type[Settings] | None:
+    if isinstance(kind, type) and issubclass(kind, Settings):
+        return kind
+    return next(filter(None, map(_inner_group, typing.get_args(kind))), None)
+
+
+def _group_at(cls: type[Settings], keys: list[str]) -> type[Settings]:
+    for key in keys:
+        if key in cls.model_fields:
+            cls = _inner_group(cls.model_fields[key].annotation) or cls
+    return cls
+
+
+def describe(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
+    """The dotted name, value and help text of every setting."""
+    values = settings.model_dump(mode="json")
+    for key, field in type(settings).model_fields.items():
+        if isinstance(value := getattr(settings, key), Settings):
+            yield from describe(value, f"{prefix}{key}.")
+            continue
+        text = " ".join((field.description or "").split())
+        if typing.get_origin(field.annotation) is Literal:
+            text += f" One of {', '.join(map(str, typing.get_args(field.annotation)))}."
+        yield prefix + key, values[key], text.strip()
+
+
+def read_toml(path: Path, kind: str = "config") -> dict[str, Any]:
+    try:
+        return merge(tomllib.loads(read_text(path, kind, limit_mb=4)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UserError(f"The {kind} {path} is not valid TOML ({error}); mend it.") from None

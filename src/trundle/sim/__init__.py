@@ -1,0 +1,1 @@
+"""Geometry, motion, range sensors, the camera, grid search and random streams."""

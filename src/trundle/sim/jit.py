@@ -1,0 +1,66 @@
+"""Numba compilation with one set of options, and a disk cache that notices edits to callees."""
+
+import ast
+import contextlib
+import functools
+import hashlib
+import os
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from trundle.sim.portable import Array, F, unregistered
+
+# No `nnan` or `ninf`: with those, checks for non-finite values compile to nothing.
+_OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
+_SOURCES = Path(__file__).parents[2]
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    compiled = device(function)
+    root = os.environ.get("NUMBA_CACHE_DIR") or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "trundle")
+    usual = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    # Numba stamps a cache with the function's own file alone, so the folder's name covers the imports.
+    folder = Path(root).expanduser() / _digest(Path(function.__code__.co_filename))
+    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
+    with contextlib.suppress(RuntimeError):  # Nowhere to write: compile on every run.
+        cast(Any, compiled).enable_caching()
+    numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
+    return compiled
+
+
+def device(function: F) -> F:
+    """Compile a function that kernels call."""
+    while unregistered:
+        register_jitable(**_OPTIONS)(unregistered.pop())
+    return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def constants(**values: Any) -> Array:
+    """Named numbers and small arrays as a structured array of one row, for a kernel to read as `rules[0]`."""
+    arrays = {name: np.asarray(value) for name, value in values.items()}
+    layout = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()], align=True)
+    return np.array([tuple(arrays.values())], layout).view(np.recarray)
+
+
+@functools.cache
+def _imports(path: Path) -> list[Path]:
+    """The package's own files that `path` imports."""
+    found = []
+    for node in ast.parse(path.read_bytes()).body:
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("trundle."):
+            module = _SOURCES.joinpath(*str(node.module).split("."))
+            found += [module.with_suffix(".py"), *(module / f"{alias.name}.py" for alias in node.names)]
+    return [file for file in found if file.is_file()]
+
+
+@functools.cache
+def _digest(path: Path) -> str:
+    files = [path] if path.is_file() else []
+    for file in files:
+        files += [other for other in dict.fromkeys(_imports(file)) if other not in files]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]

@@ -1,0 +1,52 @@
+"""Random streams held in arrays (SplitMix64), so that a world's luck is part of its state.
+
+A stream is a uint64 array of one element, usually the field `rng` of a world's record.
+"""
+
+import math
+
+import numpy as np
+
+from trundle.sim.jit import device
+from trundle.sim.portable import Array
+
+STREAM = ("rng", np.uint64, (1,))
+"""The field to put in a world's dtype."""
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+def _scramble(bits: Array) -> Array:
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
+    return bits ^ (bits >> np.uint64(31))
+
+
+_scramble_one = device(_scramble)
+
+
+def keys(*parts: int | Array) -> Array:
+    """(n,) uint64 seeds for streams, unrelated for any two different tuples of non-negative `parts`."""
+    mixed = np.zeros(1, np.uint64)
+    for part in parts:
+        mixed = _scramble((mixed + _GOLDEN) ^ np.asarray(part).astype(np.uint64))
+    return mixed
+
+
+@device
+def uniform(stream: Array, low: float, high: float) -> float:
+    stream[0] += _GOLDEN
+    return low + (high - low) * np.int64(_scramble_one(stream[0]) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+
+
+@device
+def integer(stream: Array, low: int, high: int) -> int:
+    """Uniform in `low..high`, both included."""
+    return low + min(int(uniform(stream, 0.0, high - low + 1.0)), high - low)
+
+
+@device
+def normal(stream: Array) -> float:
+    radius = math.sqrt(-2.0 * math.log(1.0 - uniform(stream, 0.0, 1.0)))
+    return radius * math.cos(uniform(stream, 0.0, math.tau))

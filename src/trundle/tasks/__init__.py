@@ -1,0 +1,1 @@
+"""The tasks: settings, worlds, step kernels, observations, reward terms and drawing."""

@@ -1,0 +1,70 @@
+"""One thread setting for the simulators, the learners and ONNX Runtime.
+
+Kernels release the GIL and run on plain Python threads that sleep between jobs. OpenMP pools spin
+instead, and two of them (Numba's and torch's) taking turns make two cores slower than one.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any
+
+_count = 0
+_local = threading.local()
+
+
+def available() -> int:
+    """How many threads to use: the last `use()`, else `TRUNDLE_THREADS`, else every core."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _count or int(os.environ.get("TRUNDLE_THREADS", 0)) or cores
+
+
+def use(count: int) -> None:
+    """Use `count` threads from now on; 0 goes back to the default."""
+    global _count
+    _count = count
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(available())
+
+
+def _serve(jobs: SimpleQueue[Any], results: SimpleQueue[BaseException | None]) -> None:
+    while True:
+        kernel, arguments = jobs.get()
+        try:
+            kernel(*arguments)
+            results.put(None)
+        except BaseException as error:
+            results.put(error)
+
+
+def _workers(count: int) -> list[tuple[SimpleQueue[Any], SimpleQueue[BaseException | None]]]:
+    if getattr(_local, "pid", None) != os.getpid():  # Threads do not survive a fork.
+        _local.pid, _local.workers = os.getpid(), []
+    while len(_local.workers) < count:
+        _local.workers.append((SimpleQueue(), SimpleQueue()))
+        threading.Thread(target=_serve, args=_local.workers[-1], daemon=True).start()
+    return _local.workers[:count]
+
+
+def split(kernel: Callable[..., None], items: int, *arguments: Any, grain: int = 64) -> None:
+    """Call `kernel(first, stop, *arguments)` on shares of `range(items)`, one share for each thread.
+
+    A share has at least `grain` items: waking a thread costs about 50 µs.
+    """
+    shares = min(available(), items // grain)
+    if shares < 2:
+        kernel(0, items, *arguments)
+        return
+    workers = _workers(shares - 1)
+    for share, (jobs, _) in enumerate(workers):
+        jobs.put((kernel, (items * share // shares, items * (share + 1) // shares, *arguments)))
+    try:
+        kernel(items * (shares - 1) // shares, items, *arguments)
+        errors = [results.get() for _, results in workers]
+    except BaseException:
+        _local.pid = None  # Their unread results would answer the next call.
+        raise
+    for error in filter(None, errors):
+        raise error

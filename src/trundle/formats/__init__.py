@@ -1,1 +1,1 @@
-"""Readers that turn users' files into plain arrays."""
+"""Read users' files into plain arrays."""

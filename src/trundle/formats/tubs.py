@@ -1,0 +1,158 @@
+"""Donkey Car tubs, v1 and v2, read as far as they are whole."""
+
+import json
+import math
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trundle.errors import UserError
+from trundle.files import check_file, read_text
+from trundle.formats.paths import base_name, find_in, natural_order
+from trundle.formats.pictures import read_picture
+
+MAX_RECORDS = 1_000_000
+LIMIT_MB = 64
+_V1_RECORD = re.compile(r"record_([0-9]+)\.json")
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    index: int
+    picture: Path
+    steering: float
+    """The driver's, from -1 to 1, positive to the right; NaN if it was not recorded."""
+    throttle: float
+    time: float
+    """Seconds on the recording's own clock; NaN if the tub has no times."""
+
+
+@dataclass(frozen=True)
+class Tub:
+    path: Path
+    version: int
+    records: list[Record]
+    skipped: dict[str, int]
+    """How many records were left out, by cause: `deleted`, `damaged` or `no_picture`."""
+
+    def frames(self) -> Iterator[tuple[Record, np.ndarray]]:
+        """Each record with its (120, 160, 3) RGB frame. Pictures that cannot be decoded are counted."""
+        broken = 0
+        for record in self.records:
+            try:
+                frame = read_picture(record.picture)
+            except UserError:
+                broken += 1
+                continue
+            yield record, frame
+        if broken == len(self.records):
+            raise UserError(f"The tub {self.path} has no record with a readable picture; record it again.")
+        if broken:
+            warnings.warn(f"Skipped {broken} damaged pictures in the tub {self.path}.", stacklevel=2)
+
+
+def _folder(path: Path) -> Path:
+    return path.parent if path.name.lower() in ("manifest.json", "meta.json") and path.is_file() else path
+
+
+def is_tub(path: str | Path) -> bool:
+    folder = _folder(Path(path))
+    return folder.is_dir() and any(
+        entry.name == "manifest.json" or entry.suffix == ".catalog" or _V1_RECORD.fullmatch(entry.name)
+        for entry in folder.iterdir()
+    )
+
+
+def read_tub(path: str | Path) -> Tub:
+    """Read a tub's records, and warn of those that are damaged or have no picture."""
+    folder = _folder(Path(path))
+    if not is_tub(folder):
+        raise UserError(
+            f"{folder} is no tub; give a folder with a manifest.json or with record_N.json files."
+        )
+    version = 2 if (folder / "manifest.json").exists() or any(folder.glob("*.catalog")) else 1
+    pictures = find_in(folder, "images") or folder
+    present = {entry.name for entry in pictures.glob("*")}
+    records, skipped = [], Counter[str]()
+    for count, (index, deleted, fields) in enumerate(_v2(folder) if version == 2 else _v1(folder)):
+        if count >= MAX_RECORDS:
+            raise UserError(f"The tub {folder} has over the limit of {MAX_RECORDS:,} records; split it.")
+        if deleted:
+            skipped["deleted"] += 1
+        elif not isinstance(fields, dict):
+            skipped["damaged"] += 1
+        elif (name := base_name(str(fields.get("cam/image_array", "")))) not in present:
+            skipped["no_picture"] += 1
+        else:
+            steering, throttle = _number(fields.get("user/angle")), _number(fields.get("user/throttle"))
+            time = _number(fields.get("_timestamp_ms", fields.get("milliseconds"))) / 1000
+            records.append(Record(index, pictures / name, steering, throttle, time))
+    if skipped["damaged"] or skipped["no_picture"]:
+        warnings.warn(
+            f"Skipped {skipped['damaged']} damaged records and {skipped['no_picture']} with no picture "
+            f"in the tub {folder}.",
+            stacklevel=2,
+        )
+    return Tub(folder, version, records, dict(skipped))
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value) if math.isfinite(float(value)) else math.nan
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def _parse(text: str | bytes) -> Any:
+    """A JSON value, or None for one that a power cut has left unfinished."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _indexes(listed: Any) -> set[int]:
+    return {index for index in listed if isinstance(index, int)} if isinstance(listed, list) else set()
+
+
+def _v1(folder: Path) -> Iterator[tuple[int, bool, Any]]:
+    exclude = folder / "exclude.json"
+    excluded = _indexes(_parse(read_text(exclude, "tub file", LIMIT_MB))) if exclude.exists() else set()
+    for file in sorted(folder.glob("record_*.json"), key=natural_order):
+        if named := _V1_RECORD.fullmatch(file.name):
+            check_file(file, "tub record", LIMIT_MB)
+            yield int(named[1]), int(named[1]) in excluded, _parse(file.read_bytes())
+
+
+def _v2(folder: Path) -> Iterator[tuple[int, bool, Any]]:
+    manifest = folder / "manifest.json"
+    lines = read_text(manifest, "tub manifest", LIMIT_MB).strip().split("\n") if manifest.exists() else [""]
+    contents = _parse(lines[-1])
+    if not (isinstance(contents, dict) and isinstance(contents.get("paths"), list)):
+        found = [file.name for file in sorted(folder.glob("[!.]*.catalog"), key=natural_order)]
+        if not found:
+            raise UserError(f"{manifest} lists no catalogs, and none is beside it; give a Donkey Car tub.")
+        warnings.warn(
+            f"The tub {folder} has no whole manifest, so deleted records are read too.", stacklevel=3
+        )
+        contents = {"paths": found}
+    deleted = _indexes(contents.get("deleted_indexes"))
+    position = 0
+    for name in dict.fromkeys(base_name(str(listed)) for listed in contents["paths"]):
+        if (catalog := find_in(folder, name)) is None:
+            warnings.warn(f"The tub {folder} lacks its catalog {name}, so it has a gap.", stacklevel=3)
+            continue
+        check_file(catalog, "tub catalog", LIMIT_MB)
+        for line in filter(bytes.strip, catalog.read_bytes().splitlines()):
+            fields = _parse(line)
+            # A record's own index is its position, and stays right when a catalog before it is lost.
+            if isinstance(fields, dict) and isinstance(fields.get("_index"), int):
+                position = fields["_index"]
+            yield position, position in deleted, fields
+            position += 1

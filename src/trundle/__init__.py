@@ -1,1 +1,43 @@
-"""Train a driving policy for a small ground robot on a laptop in minutes."""
+"""Train a driving policy for a small ground robot on a laptop in minutes.
+
+Importing the package registers its Gymnasium ids. It loads neither torch nor Numba: each name below
+is imported when it is first used.
+"""
+
+import pkgutil
+from typing import Any
+
+import gymnasium
+
+from trundle.errors import UserError
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "train": "trundle.runs.api",
+    "export": "trundle.runs.api",
+    "sweep": "trundle.runs.sweep",
+    "score": "trundle.evaluate.api",
+    "watch": "trundle.evaluate.video",
+    "load_policy": "trundle.deploy.policy",
+    "reward_term": "trundle.tasks.terms",
+    "encoder": "trundle.learn.encoders",
+    "make_sb3_env": "trundle.tasks.sb3",
+}
+__all__ = ["UserError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trundle' has no attribute '{name}'")
+    return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")
+
+
+for _task in ("follow", "navigate", "waypoints", "lane"):
+    gymnasium.register(
+        f"trundle/{_task.title()}-v0",
+        entry_point="trundle.tasks.envs:TaskEnv",
+        vector_entry_point="trundle.tasks.envs:make_batch",
+        kwargs={"task": _task},
+    )
+gymnasium.register("trundle/Donkey-v0", entry_point="trundle.deploy.unity_env:UnityEnv")

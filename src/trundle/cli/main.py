@@ -1,0 +1,78 @@
+"""The `trundle` command: picks a verb, and turns a user's mistake into one sentence."""
+
+import argparse
+import importlib
+import sys
+import warnings
+from typing import Any, NoReturn
+
+from trundle import __version__
+from trundle.errors import UserError, unknown
+
+VERBS = {
+    "train": "Train a policy, score it on unseen worlds, and write a report.",
+    "eval": "Score a policy on generated test worlds or a suite.",
+    "export": "Write a run's policy as one ONNX file.",
+    "watch": "Show a policy driving, in a window or as a GIF or MP4.",
+    "play": "Drive by keyboard.",
+    "bench": "Time the simulator and the learners, beside their peers.",
+    "sweep": "Train a grid of settings and seeds.",
+    "detect": "Find the yellow line in pictures, a tub or a video.",
+    "drive": "Drive a car in the Unity Donkey simulator.",
+    "inspect": "Show what is read from a map, route, track, tub or bag.",
+    "replay": "Run a policy on a bag or tub, beside the recorded commands.",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}; see `{self.prog} --help`.")
+
+
+def _overview() -> str:
+    verbs = "\n".join(f"  {verb:<9}{text}" for verb, text in VERBS.items())
+    return (
+        "usage: trundle VERB [options]\n\nTrain a driving policy for a small ground robot.\n\n"
+        f"{verbs}\n\nStart with `trundle train follow`. `trundle VERB --help` says more."
+    )
+
+
+def _dispatch(verb: str, arguments: list[str]) -> None:
+    if verb not in VERBS:
+        raise unknown("verb", verb, VERBS)
+    module = importlib.import_module(f"trundle.cli.{verb}")
+    parser = Parser(prog=f"trundle {verb}", description=VERBS[verb], allow_abbrev=False)
+    module.add_arguments(parser)
+    from trundle.cli.options import parse
+
+    module.run(parse(parser, arguments))
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main(argv: list[str] | None = None) -> int:
+    verb, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if verb in ("-h", "--help", "--version"):
+        print(f"trundle {__version__}" if verb == "--version" else _overview())
+        return 0
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            _dispatch(verb, arguments)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        return 1
+    except OSError as error:
+        where = f" on {error.filename}" if error.filename else ""
+        print(
+            f"error: {error.strerror or error}{where}; check the path, its rights and the disk.",
+            file=sys.stderr,
+        )
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

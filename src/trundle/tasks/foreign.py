@@ -1,0 +1,103 @@
+"""Any Gymnasium environment as a simulator, so that every verb works on it."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from trundle.errors import UserError
+from trundle.settings import Settings
+from trundle.sim.portable import Array
+from trundle.tasks.simulator import RUNNING, Simulator
+from trundle.tasks.task import GymConfig, Split, Suite
+
+SUCCESS, TERMINATED, TIMEOUT = 1, 2, 3
+
+
+class _Weights(Settings):
+    environment: float = 1.0
+
+
+class GymSimulator(Simulator[GymConfig]):
+    """A list of single environments. An episode succeeds when its last `info["is_success"]` says so."""
+
+    outcomes = ("success", "terminated", "timeout")
+    max_batch = 16
+
+    def __init__(
+        self,
+        config: GymConfig,
+        num_worlds: int,
+        seed: int = 0,
+        split: Split = "train",
+        suite: Suite | None = None,
+    ) -> None:
+        super().__init__(config.model_copy(update={"weights": _Weights()}), num_worlds, seed, split, suite)
+        self._envs = [self._make()]
+        space = self._envs[0].action_space
+        if not isinstance(space, gymnasium.spaces.Box):
+            raise UserError(
+                f"{config.id} has the action space {space}; trundle needs continuous (Box) actions."
+            )
+        self._envs += [self._make() for _ in range(num_worlds - 1)]
+        self.observation_space, self.action_space = self._envs[0].observation_space, space
+        self.step_s = 1 / self._envs[0].metadata.get("render_fps", 10)
+        self.state = np.zeros(num_worlds, [("terminated", "?")]).view(np.recarray)
+        self.obs = create_empty_array(self.observation_space, num_worlds)
+        self._latest: list[Any] = [self.observation_space.sample()] * num_worlds
+
+    def _make(self) -> gymnasium.Env[Any, Any]:
+        try:
+            env = gymnasium.make(self.config.id, **self.config.kwargs)
+        except (gymnasium.error.Error, TypeError) as error:
+            raise UserError(f"{self.config.id} cannot be made ({error}); check env.kwargs.") from None
+        if "rgb_array" in env.metadata.get("render_modes", ()):
+            env.unwrapped.render_mode = "rgb_array"
+        return env
+
+    def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
+        for world, key in zip(worlds, keys, strict=True):
+            self._latest[world], _ = self._envs[world].reset(seed=int(key) >> 33)
+        concatenate(self.observation_space, self._latest, self.obs)
+
+    def _advance(self, actions: Array) -> None:
+        for world in np.flatnonzero(self.outcome == RUNNING):
+            action = actions[world].astype(self.action_space.dtype)
+            self._latest[world], reward, terminated, truncated, info = self._envs[world].step(action)
+            self._values[world, 0] = reward
+            self.state["terminated"][world] = terminated
+            if terminated or truncated:
+                self.outcome[world] = (
+                    SUCCESS if info.get("is_success") else TERMINATED if terminated else TIMEOUT
+                )
+        concatenate(self.observation_space, self._latest, self.obs)
+
+    def _clip(self, actions: Array) -> Array:
+        return np.clip(actions, self.action_space.low, self.action_space.high)
+
+    def truncated(self, worlds: Array) -> Array:
+        return ~self.state["terminated"][worlds]
+
+    def draw(self, world: int) -> Array:
+        if self._envs[world].render_mode != "rgb_array":
+            raise UserError(f"{self.config.id} draws no pictures; use `trundle eval` instead.")
+        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+        try:
+            return np.asarray(self._envs[world].render())
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise UserError(f"{self.config.id} cannot be drawn: {error}.") from None
+
+    def arrays(self) -> dict[str, Array]:
+        return {"counts": self._counts}
+
+    def restore(self, snapshot: Mapping[str, Array]) -> None:
+        """Another library's state cannot be copied, so its episodes begin anew."""
+        super().restore(snapshot)
+        self.start()
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()

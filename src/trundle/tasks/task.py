@@ -1,0 +1,115 @@
+"""What a task is, and the registry of tasks. Loading one imports neither Numba nor torch."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
+
+from trundle.errors import UserError, unknown
+from trundle.settings import Layer, Settings, build
+from trundle.sim.portable import Array
+
+if TYPE_CHECKING:
+    from trundle.tasks.simulator import Simulator
+
+GYM_IDS = {
+    "follow": "trundle/Follow-v0",
+    "navigate": "trundle/Navigate-v0",
+    "waypoints": "trundle/Waypoints-v0",
+    "lane": "trundle/Lane-v0",
+}
+
+Split = Literal["train", "validation", "test"]
+Driver = Callable[["Simulator[Any]"], Array]
+"""Gives every world of a simulator its next action: (num_worlds, actions) float32."""
+
+
+class TaskConfig(Settings):
+    """The settings that every task has. A task adds its own, and narrows `weights` to its reward terms."""
+
+    weights: Settings = Settings()
+    terms: dict[str, float] = Field(default_factory=dict)
+    """Weights of your own reward terms, by the name of a function marked `@trundle.reward_term`."""
+    pool: int = Field(2048, ge=1, le=1_000_000)
+    """Worlds kept ready for training resets."""
+    renew_steps: int = Field(4096, ge=1)
+    """Steps, over all worlds, after which the oldest world of the pool gives way to a new one."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Fixed episodes, read from a file."""
+
+    names: list[str]
+    episodes: list[Any]
+    """One for each name, in whatever form the task's simulator takes."""
+    settings: Layer = field(default_factory=dict)
+    """Task settings that the suite's rules fix, such as the time limit."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """Found as `TASK` in `tasks/<name>/config.py`. Heavy parts are named as "module:attribute"."""
+
+    name: str
+    config: type[TaskConfig]
+    presets: Mapping[str, Layer]
+    """Settings laid over the defaults. The first is the default preset."""
+    simulator: str | Callable[[Any], str]
+    """The `Simulator` subclass, or a function that chooses it from the config."""
+    baselines: Mapping[str, str] = field(default_factory=dict)
+    """Functions that take a simulator and return a `Driver` for it."""
+
+    def preset_name(self, preset: str | None) -> str:
+        name = next(iter(self.presets)) if preset is None else str(preset).lower()
+        if name not in self.presets:
+            raise unknown(f"{self.name} preset", preset, self.presets)
+        return name
+
+    def configure(self, preset: str | None = None, *layers: Layer, prefix: str = "") -> Any:
+        """The task's config: a preset with `layers` over it."""
+        return build(self.config, self.presets[self.preset_name(preset)], *layers, prefix=prefix)
+
+    def simulator_class(self, config: TaskConfig) -> "type[Simulator[Any]]":
+        return pkgutil.resolve_name(
+            self.simulator if isinstance(self.simulator, str) else self.simulator(config)
+        )
+
+    def simulate(
+        self,
+        config: TaskConfig,
+        num_worlds: int,
+        seed: int = 0,
+        split: Split = "train",
+        suite: Suite | None = None,
+    ) -> "Simulator[Any]":
+        if num_worlds < 1:
+            raise UserError(f"A batch cannot have {num_worlds} worlds; ask for at least 1.")
+        return self.simulator_class(config)(config, num_worlds, seed, split, suite)
+
+
+class GymConfig(TaskConfig):
+    """Any Gymnasium environment with continuous actions."""
+
+    id: str
+    """The id that `gymnasium.make` gets."""
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    """Keyword arguments for `gymnasium.make`."""
+
+
+def get_task(name: str) -> Task:
+    """One of trundle's tasks, by name or Gymnasium id, or any other registered Gymnasium environment."""
+    for task, gym_id in GYM_IDS.items():
+        if name.lower() in (task, gym_id.lower()):
+            return pkgutil.resolve_name(f"trundle.tasks.{task}.config:TASK")
+    import gymnasium
+
+    # A name may come from a stored file, so "module:Env-v0" is never imported here.
+    if name not in gymnasium.registry:
+        problem = unknown("task", name, GYM_IDS)
+        raise UserError(
+            f"{str(problem)[:-1]}, or give a Gymnasium id (--plugin imports the module that registers it)."
+        )
+    return Task(name, GymConfig, {"default": {"id": name}}, "trundle.tasks.foreign:GymSimulator")

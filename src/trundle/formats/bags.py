@@ -65,7 +65,7 @@ class Mount(NamedTuple):
 
 @dataclass(frozen=True)
 class Bag:
-    """A recording. All times are seconds from its start by the recorder's clock, the one that topics share."""
+    """A recording. Times are seconds from its start by the recorder's clock, which all topics share."""
 
     path: Path
     topics: dict[str, Topic]
@@ -136,7 +136,7 @@ class Bag:
     def _messages(self, topic: str, limited: bool = True) -> Any:
         if limited and self.topics[topic].messages > MAX_MESSAGES:
             raise UserError(
-                f"{topic} in the bag {self.path} has over the limit of {MAX_MESSAGES:,} messages; split the bag."
+                f"The bag {self.path} has over the limit of {MAX_MESSAGES:,} messages on {topic}; split it."
             )
         with _opened(self.path) as reader:
             from rosbags.typesys import Stores, get_types_from_msg, get_typestore

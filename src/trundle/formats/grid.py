@@ -19,6 +19,8 @@ class GridMap:
     """Metres per cell."""
     origin: tuple[float, float, float]
     """x, y and yaw in the map frame of the outer corner of cell (0, 0)."""
+    image: Path | None = None
+    """The picture that a ROS map's cells came from."""
 
     @property
     def blocked(self) -> np.ndarray:

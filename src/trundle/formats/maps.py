@@ -45,7 +45,8 @@ def read_map(path: str | Path, obey_free_thresh: bool = False, cell_m: float = 1
     keys = _read_keys(path)
     resolution = _number(path, "resolution", keys["resolution"], 1e-4, 1e3)
     origin = _origin(path, keys["origin"])
-    return GridMap(_cells(path, keys, obey_free_thresh), resolution, origin)
+    image = _find_image(path, keys["image"])
+    return GridMap(_cells(path, image, keys, obey_free_thresh), resolution, origin, image)
 
 
 def _read_keys(path: Path) -> dict[str, Any]:
@@ -98,7 +99,7 @@ def _find_image(path: Path, written: str) -> Path:
     raise UserError(f"The map {path} names the image {written[:200]}, which does not exist; {fix}.")
 
 
-def _cells(path: Path, keys: dict[str, Any], obey_free_thresh: bool) -> np.ndarray:
+def _cells(path: Path, image: Path, keys: dict[str, Any], obey_free_thresh: bool) -> np.ndarray:
     mode = keys.get("mode", "").lower() or "trinary"
     if mode not in _MODES:
         raise unknown(f"`mode` in the map {path}:", mode, _MODES)
@@ -110,7 +111,7 @@ def _cells(path: Path, keys: dict[str, Any], obey_free_thresh: bool) -> np.ndarr
     if free > occupied and mode != "raw":
         raise UserError(f"`free_thresh` in the map {path} is above `occupied_thresh`; swap them.")
 
-    pixels = read_pixels(_find_image(path, keys["image"]), "map image", MAX_CELLS)[::-1]
+    pixels = read_pixels(image, "map image", MAX_CELLS)[::-1]
     colours = 3 if pixels.shape[2] >= 3 else 1
     # Each possible sum of a pixel's channels is classified once, and the image is looked up in that table.
     sums = pixels[..., :3].sum(axis=2, dtype=np.uint16) if colours == 3 else pixels[..., 0]

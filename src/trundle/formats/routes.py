@@ -41,7 +41,7 @@ def read_routes(path: str | Path, topic: str | None = None) -> list[Route]:
     path = Path(path)
     if not is_bag(path):
         return routes_from_table(read_table(path, "route"))
-    odometry = read_bag(path).odometry(topic)
+    odometry = read_bag(path).odometry(topic, flag="the route's topic")
     return _usable([_route(odometry.poses[:, :2], odometry.times)], f"bag {path}")
 
 
@@ -77,21 +77,16 @@ def route_layout(table: Table) -> Layout:
             time = None  # Dates as text.
         return Layout("tum" if table.find("qw") == 7 else "csv", *xy, time, person)
     values = table.values
-    counted = bool((values[:, :2] % 1 == 0).all())
-    if table.width == 2:
+    counted = bool((values[:, :2] % 1 == 0).all())  # As a frame number and a person's id are.
+    rising = bool((np.diff(values[:, 0]) >= 0).all())  # As a time is.
+    if table.width == 2 or (table.width == 3 and not rising and np.ptp(values[:, 2]) == 0):
         return Layout("csv", 0, 1)
-    if table.width == 3 and (values[:, 2] == values[0, 2]).all() and np.ptp(values[:, 1]) > 0:
-        if not (np.diff(values[:, 0]) > 0).all():
-            return Layout("csv", 0, 1)
     if table.width == 4 and counted:
         return Layout("eth/ucy", 2, 3, time=0, person=1)
-    if table.width == 8 and abs(np.median(np.linalg.norm(np.nan_to_num(values[:, 4:]), axis=1)) - 1) < 0.02:
-        if not (counted and not values[:, [3, 6]].any() and values[:, 4].any()):
-            return Layout("tum", 1, 2, time=0)
-    if table.width == 8 and counted and not values[:, [3, 6]].any():
-        return Layout("eth obsmat", 2, 4, time=0, person=1)
     if table.width == 8:
-        return Layout("tum", 1, 2, time=0)
+        # A level TUM pose has no qx, where ETH has y. ETH has no z or vz, where TUM has tz and qz.
+        obsmat = counted and not values[:, [3, 6]].any() and values[:, 4].any()
+        return Layout("eth obsmat", 2, 4, time=0, person=1) if obsmat else Layout("tum", 1, 2, time=0)
     if table.width == 12:
         return Layout("kitti", 3, 11)
     raise UserError(

@@ -144,9 +144,10 @@ def _header(lines: Sequence[str], dialect: _Dialect, width: int) -> list[str]:
         for splitter in (dialect, _Dialect(",", "."), _Dialect(None, ".")):
             joined = line if splitter.separator else re.sub(r"\s+(?=[(\[])", "", line)
             names = splitter.split(joined)
-            if len(names) >= width and not splitter.numbers(names):
-                if len(names) == width or (splitter is dialect and dialect.separator):
-                    return names[:width]
+            # Between separators, the last columns may have names and no values.
+            fits = len(names) >= width if splitter is dialect and dialect.separator else len(names) == width
+            if fits and not splitter.numbers(names):
+                return names[:width]
     return []
 
 

@@ -1,0 +1,55 @@
+"""Show what was read from a map, route, track, tub or bag."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from trundle.errors import UserError
+from trundle.formats.identify import KINDS, inspect_file
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", type=Path, metavar="FILE", help="a file or folder of any kind that trundle reads"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--out", type=Path, metavar="FILE.png", help="draw it as it was understood")
+    parser.add_argument(
+        "--kind", type=str.lower, choices=KINDS, help="read it as this, in place of the guess"
+    )
+    parser.add_argument("--topic", help="with --kind route, the bag's odometry topic")
+    parser.add_argument(
+        "--obey-free-thresh", action="store_true", help="let a map's free_thresh make grey 205 free"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    inspection = inspect_file(args.file, args.kind, args.obey_free_thresh, args.topic)
+    if args.out:
+        from trundle.evaluate.figures import save_figure
+        from trundle.evaluate.file_plots import draw_inspection
+
+        if args.out.exists() and args.out.resolve() in (args.file.resolve(), _map_image(inspection.content)):
+            raise UserError(
+                f"--out {args.out} would overwrite the picture that is read; choose another name."
+            )
+        save_figure(draw_inspection(inspection), args.file.absolute().name, args.out)
+        print(f"Wrote {args.out}", file=sys.stderr)
+    print(json.dumps(inspection.summary) if args.json else "\n".join(_as_lines(inspection.summary)))
+
+
+def _map_image(content: Any) -> Path | None:
+    image = getattr(content, "image", None)
+    return image and image.resolve()
+
+
+def _as_lines(summary: dict[str, Any], indent: str = "") -> list[str]:
+    lines = []
+    for key, value in summary.items():
+        if isinstance(value, dict):
+            lines += [f"{indent}{key}", *_as_lines(value, indent + "  ")]
+        elif value is not None:
+            lines.append(f"{indent + key:<17}{value}")
+    return lines

@@ -77,8 +77,9 @@ def _guess(path: Path) -> str:
 def _is_track(table: Table) -> bool:
     if named_xy(table):
         return width_columns(table) is not None
-    whole_numbers = (table.values[:, :2] % 1 == 0).all()
-    return table.width == 6 or (table.width == 4 and not whole_numbers and (table.values[:, 2:] >= 0).all())
+    return table.width == 6 or (
+        table.width == 4 and not table.counts(0, 1) and not (table.values[:, 2:] < 0).any()
+    )
 
 
 def _map(path: Path, obey_free_thresh: bool) -> Inspection:

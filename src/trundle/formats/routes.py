@@ -77,7 +77,7 @@ def route_layout(table: Table) -> Layout:
             time = None  # Dates as text.
         return Layout("tum" if table.find("qw") == 7 else "csv", *xy, time, person)
     values = table.values
-    counted = bool((values[:, :2] % 1 == 0).all())  # As a frame number and a person's id are.
+    counted = table.counts(0, 1)
     rising = bool((np.diff(values[:, 0]) >= 0).all())  # As a time is.
     if table.width == 2 or (table.width == 3 and not rising and np.ptp(values[:, 2]) == 0):
         return Layout("csv", 0, 1)

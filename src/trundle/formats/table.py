@@ -23,17 +23,17 @@ MAX_LINE = 16_384
 # Factors to metres and seconds for a unit in a column's name, as in `x_mm` or `time (ms)`.
 _UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "s": 1.0, "sec": 1.0}
 _UNITS |= {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-_GROUPED = {
-    ".": re.compile(r"[-+]?[1-9]\d{0,2}([,' \u00a0\u202f]\d{3})+(\.\d*)?"),
-    ",": re.compile(r"[-+]?[1-9]\d{0,2}([.' \u00a0\u202f]\d{3})+(,\d*)?"),
-}
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \u00a0\u202f])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,250 is a thousand and more, or one and a quarter.
+_DECIMAL_MARK = re.compile(r"([.,])\d+([eE][-+]?\d+)?$")
+_COMMENT = re.compile(r'[ "]*(#(?![A-Z/0]+[!?]|N/A)|%|```)')  # A spreadsheet's #DIV/0! is no comment.
 _EMPTY = ' \t\u00a0,;|"\x1a'
 
 
 @dataclass(frozen=True)
 class _Dialect:
     separator: str | None  # None is any run of white space.
-    decimal: str
+    thousands: str = ""  # The mark that groups digits in an ambiguous number.
 
     def split(self, line: str) -> list[str]:
         """A line's cells, up to its last filled one."""
@@ -48,18 +48,17 @@ class _Dialect:
 
     def number(self, cell: str) -> float:
         """A cell's value, or NaN if it is no number."""
-        if self.decimal == ".":
+        if self.thousands != ".":
             try:
                 return float(cell)
             except ValueError:
                 pass
         cell = cell.strip().replace("\u2212", "-")
-        if _GROUPED[self.decimal].fullmatch(cell):
-            cell = re.sub(rf"[^-\d{self.decimal}]", "", cell)
-        elif self.decimal == "," and "." in cell:
-            return math.nan
+        grouped = _GROUPED.fullmatch(cell)
+        if grouped and (grouped[1] == self.thousands or not _AMBIGUOUS.fullmatch(cell)):
+            cell = cell.replace(grouped[1], "")
         try:
-            return float(cell.replace(self.decimal, "."))
+            return float(cell.replace(",", "."))
         except ValueError:
             return math.nan
 
@@ -77,6 +76,10 @@ class Table:
     _lines: list[tuple[int, str]]
     _dialect: _Dialect
     _first_column: int
+
+    def counts(self, *columns: int) -> bool:
+        """Whether these columns hold no fractions, as frame numbers and ids do not."""
+        return not (np.nan_to_num(self.values[:, columns], posinf=0, neginf=0) % 1).any()
 
     @property
     def width(self) -> int:
@@ -130,18 +133,24 @@ def _choose_dialect(sample: Sequence[str]) -> _Dialect:
         return sum(numbers / cells for numbers, cells in counts if numbers >= 2)
 
     # Ties go to the earlier one. White space is last, since it also splits at tabs and beside commas.
-    dialects = [_Dialect(separator, mark) for separator in ("\t", ";", "|", ",", None) for mark in ".,"]
-    best = max(dialects, key=merit)
-    if best.decimal == "." and not any("." in line for line in sample):
-        return _Dialect(best.separator, ",")  # With no point in sight, `1,250` is no thousand.
-    return best
+    best = max(map(_Dialect, ("\t", ";", "|", ",", None)), key=merit)
+    cells = [cell.strip() for line in sample for cell in best.split(line) if best.numbers([cell])]
+    marks = {
+        found[1]
+        for cell in cells
+        if not _AMBIGUOUS.fullmatch(cell)
+        and (found := _DECIMAL_MARK.search(cell))
+        and cell.count(found[1]) == 1
+    }
+    # A mark groups thousands only where the file's other numbers show that its decimal mark is the other one.
+    return _Dialect(best.separator, "," if marks == {"."} else "." if marks == {","} else "")
 
 
 def _header(lines: Sequence[str], dialect: _Dialect, width: int) -> list[str]:
     """The nearest line above the data that has a name for each column."""
     for line in reversed(lines):
         line = line.lstrip("#% ")
-        for splitter in (dialect, _Dialect(",", "."), _Dialect(None, ".")):
+        for splitter in (dialect, _Dialect(","), _Dialect(None)):
             joined = line if splitter.separator else re.sub(r"\s+(?=[(\[])", "", line)
             names = splitter.split(joined)
             # Between separators, the last columns may have names and no values.
@@ -149,6 +158,17 @@ def _header(lines: Sequence[str], dialect: _Dialect, width: int) -> list[str]:
             if fits and not splitter.numbers(names):
                 return names[:width]
     return []
+
+
+def _first_row(lines: Sequence[str], dialect: _Dialect, width: int) -> int:
+    """Where the titles and the header end. A damaged first row still counts, so that it is reported."""
+    first = None
+    for index, cells in enumerate(map(dialect.split, lines)):
+        numbers = dialect.numbers(cells)
+        if numbers >= 2 and (len(cells) == width or 2 * numbers > len(cells)):
+            break
+        first = (index if first is None else first) if numbers and len(cells) == width else None
+    return index if first is None else first
 
 
 def read_table(path: Path, kind: str) -> Table:
@@ -160,7 +180,7 @@ def read_table(path: Path, kind: str) -> Table:
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(_EMPTY)]
     if any(len(line) > MAX_LINE for _, line in lines):
         raise UserError(f"The {source} has a line of over {MAX_LINE:,} characters; put one point on a line.")
-    body = [entry for entry in lines if not entry[1].lstrip(' "').startswith(("#", "%"))]
+    body = [entry for entry in lines if not _COMMENT.match(entry[1])]
     sample = [line for _, line in body[:: len(body) // 100 + 1]]
     dialect = _choose_dialect(sample)
     widths = Counter(len(cells) for cells in map(dialect.split, sample) if dialect.numbers(cells) >= 2)
@@ -173,14 +193,7 @@ def read_table(path: Path, kind: str) -> Table:
             "keep only the columns that are needed."
         )
 
-    def is_data(line: str) -> bool:
-        cells = dialect.split(line)
-        numbers = dialect.numbers(cells)
-        if len(cells) == width and (numbers >= 2 or dialect.numbers(cells[:1])):
-            return True
-        return numbers >= 2 and 2 * numbers > len(cells)
-
-    body = body[next(i for i, (_, line) in enumerate(body) if is_data(line)) :]
+    body = body[_first_row([line for _, line in body], dialect, width) :]
     above = [line for n, line in lines[:200] if n < body[0][0]]
     header = _header(above, dialect, width)
     if above:  # Files that were joined end to end repeat their header.
@@ -198,7 +211,12 @@ def read_table(path: Path, kind: str) -> Table:
         flat.extend(map(dialect.number, cells[:width]))
         flat.extend([math.nan] * (width - len(cells)))
     values = np.frombuffer(flat).reshape(-1, width)
-    margin = int(np.isfinite(values).any(axis=0).argmax())  # Empty or text columns on the left.
+    # A sheet that begins in column B has empty columns on its left.
+    filled = [
+        any(cell.strip() for cell in column)
+        for column in zip(*(dialect.split(line) for _, line in body[:100]), strict=False)
+    ]
+    margin = filled.index(True)
     return Table(source, tuple(header[margin:]), values[:, margin:], body, dialect, margin)
 
 

@@ -1,0 +1,137 @@
+"""A front camera on a road, rendered on the CPU: ground, then backdrop, then props, then the sensor."""
+
+import functools
+import math
+
+import numpy as np
+from numpy import float32 as f32
+
+from trundle import threads
+from trundle.sim.camera_ground import HALF, ONE, SCANLINE, cast_rays, find_road, paint_ground, unit
+from trundle.sim.camera_lens import HEIGHT, WIDTH, eye
+from trundle.sim.camera_looks import noise_texture
+from trundle.sim.camera_scenery import MAX_PROPS, PROP, gather_props, paint_backdrop, paint_props
+from trundle.sim.jit import device, kernel
+from trundle.sim.portable import Array, Record
+
+MAX_CONES = 16
+
+SHOT = np.dtype(
+    [
+        ("x", np.float64),  # m, the car's centre
+        ("y", np.float64),
+        ("heading", np.float64),
+        ("road", np.int64),  # which of the roads
+        ("points", np.int64),  # how many of its rows are used
+        ("spacing", np.float64),  # m between them
+        ("frame", np.int64),  # picks the sensor's noise
+        ("cone_count", np.int64),
+        ("cones", np.float64, (MAX_CONES, 3)),  # x, y, radius
+    ]
+)
+
+_SPECKLES = 1 << 14
+
+
+def render(shots: Array, looks: Array, roads: Array, out: Array | None = None) -> Array:
+    """Take each `SHOT` with its `LOOK`, and return (n, 120, 160, 3) uint8 RGB pictures.
+
+    `roads` is (any, points, 4) float32: evenly spaced x, y of the centre line and the road's width to its
+    left and right, in metres. A loop repeats its first point.
+    """
+    out = np.empty((len(shots), HEIGHT, WIDTH, 3), np.uint8) if out is None else out
+    flat = out.reshape(len(shots), HEIGHT, WIDTH * 3)
+    arguments = np.asarray(shots), np.asarray(looks), roads, noise_texture(), _speckles(), flat
+    threads.split(_render, len(shots), *arguments, grain=2)
+    return out
+
+
+@functools.cache
+def _speckles() -> Array:
+    return np.random.default_rng(0).standard_normal(_SPECKLES + WIDTH, f32)
+
+
+@kernel
+def _render(
+    first: int,
+    stop: int,
+    shots: Array,
+    looks: Array,
+    roads: Array,
+    texture: Array,
+    speckles: Array,
+    out: Array,
+) -> None:
+    lines, props = np.zeros(HEIGHT, SCANLINE), np.zeros(MAX_PROPS, PROP)
+    for index in range(first, stop):
+        shot, look = shots[index], looks[index]
+        road = roads[shot.road, : shot.points]
+        view = eye(look.lens, shot.x, shot.y, shot.heading)
+        cast_rays(lines, look.lens)
+        find_road(lines, look, view, road, shot.spacing)
+        for row in range(HEIGHT):
+            if lines[row].near < look.backdrop_range * 1.5:
+                paint_ground(lines[row], look, view, texture)
+        paint_backdrop(lines, look, view, texture)
+        count = gather_props(props, look, view, road, shot.spacing, shot.cones[: shot.cone_count])
+        paint_props(lines, look.lens, props[:count], texture)
+        _add_glare(lines, look, shot.heading)
+        _expose(lines, look, speckles, shot.frame, out[index])
+
+
+@device
+def _add_glare(lines: Array, look: Record, heading: float) -> None:
+    """Lamps mirrored in a shiny floor."""
+    profile = np.empty(WIDTH, f32)
+    for spot in range(len(look.glare)):
+        bearing, middle, half_width, half_height, strength = look.glare[spot]
+        if strength <= 0.0:
+            continue
+        # Twice in each half turn, so that one is usually in view.
+        column = WIDTH / 2 + ((heading - bearing) % (math.pi / 2) - math.pi / 4) * (WIDTH + 60) / (
+            math.pi / 2
+        )
+        for c in range(WIDTH):
+            profile[c] = max(0.0, 1.0 - ((c - column) / half_width) ** 2) ** 2
+        for row in range(max(0, int(middle - half_height)), min(HEIGHT, int(middle + half_height))):
+            amount = f32(strength * max(0.0, 1.0 - ((row - middle) / half_height) ** 2) ** 2)
+            for channel in range(3):
+                values = lines[row].rgb[channel]
+                for c in range(WIDTH):
+                    values[c] += amount * profile[c] * (ONE - values[c])
+
+
+@device
+def _expose(lines: Array, look: Record, speckles: Array, frame: int, out: Array) -> None:
+    """Blur, darken the corners, add noise and round to bytes."""
+    padded, levels = np.empty(WIDTH + 4, f32), np.empty(3 * WIDTH, np.uint8)
+    beside, apart = look.blur[0] * f32(0.24), look.blur[0] * look.blur[0] * f32(0.12)
+    vertical, veil, noise = look.blur[1] * f32(0.3), look.veil, look.noise
+    luck = look.key + np.uint64(frame) * np.uint64(0x9E3779B97F4A7C15)
+    for row in range(HEIGHT):
+        rise = f32((row - HEIGHT / 2) ** 2)
+        for channel in range(3):
+            above, here = lines[max(row - 1, 0)].rgb[channel], lines[row].rgb[channel]
+            below = lines[min(row + 1, HEIGHT - 1)].rgb[channel]
+            for c in range(WIDTH):
+                padded[c + 2] = here[c] + vertical * (above[c] + below[c] - here[c] - here[c])
+            padded[0] = padded[1] = padded[2]
+            padded[WIDTH + 2] = padded[WIDTH + 3] = padded[WIDTH + 1]
+            luck = luck * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            speckle = speckles[(luck >> np.uint64(40)) % np.uint64(_SPECKLES) :]
+            gain, vignette = look.gain[channel], look.vignette[channel] * f32(1e-4)
+            plane = levels[channel * WIDTH :]
+            for c in range(WIDTH):
+                twice = padded[c + 2] + padded[c + 2]
+                value = padded[c + 2] + beside * (padded[c + 1] + padded[c + 3] - twice)
+                value += apart * (padded[c] + padded[c + 4] - twice)
+                aside = f32(np.int32(c)) - f32(WIDTH / 2)
+                value = value * gain * (ONE - vignette * (aside * aside + rise)) + veil + noise * speckle[c]
+                plane[c] = np.int32(unit(value) * f32(255.0) + HALF)
+        pixels = out[row]
+        for c in range(WIDTH):
+            pixels[3 * c], pixels[3 * c + 1], pixels[3 * c + 2] = (
+                levels[c],
+                levels[WIDTH + c],
+                levels[2 * WIDTH + c],
+            )

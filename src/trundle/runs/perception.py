@@ -1,0 +1,104 @@
+"""Train the lane task's perception network on rendered pictures: `python -m trundle.runs.perception`."""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from trundle import threads
+from trundle.runs.perception_network import BIN, CELL, CELLS, SKY, PerceptionNetwork, export
+from trundle.tasks.lane.lessons import Lessons, make_lessons
+from trundle.tasks.lane.percepts import CONE
+
+BATCH = 96
+
+
+def losses(
+    network: PerceptionNetwork, lessons: Lessons, device: torch.device, half: bool
+) -> dict[str, Tensor]:
+    images, columns, geometry, feet, wild, lost = (torch.as_tensor(part, device=device) for part in lessons)
+    with torch.autocast(device.type, torch.bfloat16, enabled=half):
+        lines, road, cone_cells, cones = network.read(images)
+    trust = torch.where(wild, 0.15, 1.0) * ~lost
+
+    centres = torch.arange(lines.shape[2] - 1, device=device) * BIN + (BIN - 1) / 2
+    wanted = _soft_choice(-((centres - columns[..., None]) ** 2) / (2 * 1.5**2))
+    nearer = torch.linspace(0.2, 1.8, lines.shape[1], device=device)
+    line_loss = -((wanted * lines.log_softmax(dim=2)).sum(dim=2) * nearer).mean()
+
+    road_error = functional.smooth_l1_loss(
+        road / network.scales, geometry[:, :CONE] / network.scales, reduction="none", beta=0.05
+    )
+
+    rows, across = (torch.arange(count, device=device) * CELL + (CELL - 1) / 2 for count in CELLS)
+    squared = (across - feet[:, 0, None, None]) ** 2 + (rows[:, None] + SKY - feet[:, 1, None, None]) ** 2
+    wanted = _soft_choice(-squared.flatten(1) / (2 * 3.0**2))
+    finding = -(wanted * cone_cells.log_softmax(dim=1)).sum(dim=1)
+    cone_error = (cones - geometry[:, None, CONE + 1 :]).abs() @ torch.tensor([1.0, 3.0, 3.0], device=device)
+    return {
+        "line": line_loss,
+        "road": 4 * (road_error.mean(dim=1) * trust).mean(),
+        "cone_found": 0.6 * (finding * trust).mean(),
+        "cone_placed": 1.2 * ((cone_error * wanted[:, :-1]).sum(dim=1) * trust).mean(),
+    }
+
+
+def _soft_choice(logits: Tensor) -> Tensor:
+    """Softmax over the last axis, with one more entry that takes it all where the logits are NaN."""
+    absent = logits[..., :1].isnan()
+    return torch.cat([logits.nan_to_num().clamp(min=-60).softmax(dim=-1) * ~absent, absent.float()], dim=-1)
+
+
+def train(frames: int, seed: int, device: torch.device, half: bool) -> PerceptionNetwork:
+    """Every picture is rendered for one update and never used again, so there is nothing to overfit."""
+    torch.manual_seed(seed)
+    network = PerceptionNetwork().to(device)
+    matrices = [value for name, value in network.named_parameters() if name.endswith("matrix")]
+    others = [value for name, value in network.named_parameters() if not name.endswith("matrix")]
+    optimisers = [
+        torch.optim.Muon(matrices, lr=0.02, weight_decay=0.03, momentum=0.9),
+        torch.optim.AdamW(others, lr=0.006, weight_decay=0.0, betas=(0.9, 0.99)),
+    ]
+    updates = max(1, frames // BATCH)
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min((done + 1) / 30, 1 - done / updates))
+        for optimiser in optimisers
+    ]
+    recent: dict[str, float] = {}
+    for update in range(1, updates + 1):
+        terms = losses(network, make_lessons(BATCH, seed, update), device, half)
+        network.zero_grad()
+        torch.stack(list(terms.values())).sum().backward()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
+        recent = {name: recent.get(name, 0.0) + term.item() / 100 for name, term in terms.items()}
+        if update % 100 == 0:
+            report = "  ".join(f"{name} {value:.3f}" for name, value in recent.items())
+            print(f"{update * BATCH:>9,} frames  {time.process_time():.0f} CPU s  {report}", file=sys.stderr)
+            recent = {}
+    return network
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m trundle.runs.perception", description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("perception.onnx"), help="the file to write")
+    parser.add_argument("--frames", type=int, default=500_000, help="how many pictures to learn from")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device", type=torch.device, default="cpu", help="such as cpu or cuda")
+    parser.add_argument("--bfloat16", action="store_true", help="faster where the hardware has it")
+    args = parser.parse_args(argv)
+    if args.out.exists():
+        parser.error(f"{args.out} exists; remove it or choose another --out.")
+    torch.set_num_threads(threads.available())
+    network = train(args.frames, args.seed, args.device, args.bfloat16)
+    command = f"{parser.prog} --frames {args.frames} --seed {args.seed}" + " --bfloat16" * args.bfloat16
+    export(network, args.out, command)
+
+
+if __name__ == "__main__":
+    main()

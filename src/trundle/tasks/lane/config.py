@@ -1,0 +1,233 @@
+"""Settings and presets of the `lane` task."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from trundle.settings import Settings
+from trundle.tasks.lane.controls import HISTORY, STEP_S
+from trundle.tasks.task import Task, TaskConfig
+
+
+def _ordered(pair: tuple[float, ...]) -> tuple[float, ...]:
+    if len(pair) not in (1, 2) or not 0 <= pair[0] <= pair[-1]:
+        raise ValueError("give one number or [least, most], none of them negative")
+    return pair[0], pair[-1]
+
+
+Span = Annotated[tuple[float, ...], AfterValidator(_ordered)]
+Counts = Annotated[tuple[int, ...], AfterValidator(_ordered)]
+
+
+class Car(Settings):
+    """The Unity simulator's Donkey Car, unless you describe your own."""
+
+    length: float = Field(0.30, gt=0, le=2)
+    """Of the body, in m."""
+    width: float = Field(0.20, gt=0, le=2)
+    """Of the body, in m."""
+    wheelbase: float = Field(0.20, gt=0, le=2)
+    """In m. The axles lie evenly about the body's centre."""
+    max_steering_deg: float = Field(16.0, ge=1, le=60)
+    """The front wheels' angle at steering 1."""
+    acceleration: float = Field(3.0, gt=0, le=30)
+    """From rest at full throttle, in m/s²."""
+    top_speed: float = Field(2.5, gt=0, le=8)
+    """Where drag balances full throttle, in m/s."""
+    grip: float = Field(4.0, gt=0)
+    """The most sideways acceleration, in m/s². Beyond it the car runs wide."""
+    steering_trim: float = Field(0.0, ge=-1, le=1)
+    """Added to every steering command; positive pulls right."""
+    dead_band: float = Field(0.0, ge=0, lt=1)
+    """Throttle up to this does nothing."""
+    delay_s: float = Field(0.0, ge=0, le=(HISTORY - 4) * STEP_S / 2)
+    """From a picture to the moment its command acts."""
+
+    @property
+    def turning_radius(self) -> float:
+        return self.wheelbase / math.tan(math.radians(self.max_steering_deg))
+
+
+class Camera(Settings):
+    """Takes 160 x 120 pictures."""
+
+    height: float = Field(0.21, ge=0.02, le=2)
+    """Above the road, in m."""
+    forward: float = Field(0.134, ge=-1, le=1)
+    """Ahead of the body's centre, in m."""
+    pitch_deg: float = Field(15.0, ge=-10, le=60)
+    """Positive looks down."""
+    roll_deg: float = Field(0.0, ge=-20, le=20)
+    """Positive turns the picture anticlockwise."""
+    yaw_deg: float = Field(0.0, ge=-30, le=30)
+    """Positive looks left."""
+    focal_px: float = Field(60.0, ge=40, le=400)
+    """80 / tan(half the horizontal field of view)."""
+    barrel: float = Field(0.0, ge=0, le=1)
+    """Wide-angle distortion: a pixel r focal lengths from the centre sees along r (1 + barrel r²)."""
+
+    def lens(self) -> tuple[float, ...]:
+        """The fields of `camera_lens.LENS`."""
+        angles = map(math.radians, (self.pitch_deg, self.roll_deg, self.yaw_deg))
+        return self.forward, self.height, *angles, self.focal_px, self.barrel
+
+
+class Loops(Settings):
+    """The shape of random tracks."""
+
+    length: Span = (20.0, 60.0)
+    """Of a lap, in m."""
+    min_radius: float = Field(1.0, ge=0.3)
+    """Of ordinary bends, in m."""
+    sharp_bends: int = Field(0, ge=0, le=6)
+    """Each track has from this many sharp bends to twice as many, each through more than 60°."""
+    sharp_radius: Span = (0.75, 0.9)
+    """In m."""
+
+    @model_validator(mode="after")
+    def _feasible(self) -> Self:
+        if self.length[0] < 5 or self.length[1] > 200 or self.sharp_radius[0] < 0.3:
+            raise ValueError("keep the length within 5 to 200 m, and sharp bends' radius at 0.3 m or more")
+        return self
+
+
+class Cones(Settings):
+    count: Counts = (0, 0)
+    """On a lap; 16 at most."""
+    radius: float = Field(0.05, gt=0, le=0.5)
+    """In m."""
+    within: float = Field(0.3, ge=0)
+    """Every cone stands this near the line, in m."""
+    blocking: int = Field(2, ge=0)
+    """How many of them stand within `blocking_within`."""
+    blocking_within: float = Field(0.1, ge=0)
+    """In m."""
+    apart: float = Field(2.0, gt=0)
+    """The least distance along the line between two cones, and from the start, in m, if the lap has room."""
+
+    @model_validator(mode="after")
+    def _few_enough(self) -> Self:
+        if self.count[1] > 16:
+            raise ValueError("a lap can have 16 cones at most")
+        return self
+
+
+class Start(Settings):
+    """The car starts at rest. Each side is as likely as the other."""
+
+    along: float | None = Field(None, ge=0)
+    """Metres from the track's first point, in its own direction. Without it: anywhere, either way."""
+    offset: Span = (0.0, 0.1)
+    """From the line, in m."""
+    askew_deg: Span = (0.0, 10.0)
+    """From the line's direction."""
+
+
+class Roughen(Settings):
+    """Makes training worlds harder, for a policy that copes with more. Scores are not affected."""
+
+    starts: float = Field(0.0, ge=0, le=1)
+    """The share of episodes that start up to 0.4 m off the line and 40° askew."""
+    delay_s: float = Field(0.0, ge=0, le=(HISTORY - 4) * STEP_S / 2)
+    """Each episode adds up to this to the car's delay."""
+    steering_trim: float = Field(0.0, ge=0, le=1)
+    """Each episode adds up to this to the car's trim, either way."""
+    power: float = Field(0.0, ge=0, le=0.5)
+    """Each episode changes the car's acceleration and top speed by up to this share."""
+    cone_margin: float = Field(0.0, ge=0, le=0.5)
+    """A car that comes this near a cone has hit it, in m."""
+
+
+class Hough(Settings):
+    """The `hough` detector. Hue runs from 0 to 179, as in OpenCV."""
+
+    hue: Counts = (14, 24)
+    """Of the mask."""
+    saturation: Counts = (100, 255)
+    """Of the mask."""
+    value: Counts = (70, 225)
+    """Of the mask."""
+    canny: Span = (50.0, 150.0)
+    """The edge finder's two thresholds."""
+    rho_px: float = Field(1.0, ge=0.1, le=50)
+    """The transform's step in distance."""
+    theta_deg: float = Field(1.0, ge=0.1, le=45)
+    """The transform's step in angle."""
+    votes: int = Field(10, ge=1, le=100_000)
+    """The transform's threshold."""
+    row: int = Field(110, ge=0, lt=120)
+    """Where the line's column is read."""
+
+    @model_validator(mode="after")
+    def _bytes(self) -> Self:
+        if max(*self.hue, *self.saturation, *self.value) > 255:
+            raise ValueError("keep hue, saturation and value within 0 to 255")
+        return self
+
+
+class LaneWeights(Settings):
+    line: float = 1.0
+    """Under `reward = "line"`: 2 + v with the line in the middle fifth of row 110, 1 + v / 2 in the next."""
+    crash: float = -100.0
+    """Under `reward = "line"`: leaving the road or hitting a cone."""
+    donkey: float = 1.0
+    """Under `reward = "donkey"`: gym-donkeycar's reward."""
+    offset: float = 0.0
+    """The true distance from the line, in m."""
+
+
+class LaneConfig(TaskConfig):
+    track: str = "random"
+    """`random`, `generated_track` (the Unity loop), or a DeepRacer, F1TENTH or TUMFTM file."""
+    scale: float = Field(1.0, ge=1e-4, le=1e4)
+    """Multiplies every length in a track file."""
+    road_width: float | None = Field(None, ge=0.2, le=20)
+    """In m. Without it: the track file's own widths, or else 1.25."""
+    looks: Literal["plain", "varied", "wild"] = "varied"
+    """`plain` is like Unity's generated track. `varied` draws paint, light, scenery and camera flaws for each
+    world. `wild` also draws the camera's pose and lens, and the painted sizes."""
+    clutter: float = Field(0.25, ge=0, le=1)
+    """The chance of a tree, box, ball or cone beside each half metre of road."""
+    observation: Literal["pixels", "perception", "geometry"] = "pixels"
+    """What the learner gets beside past commands: the picture, the perception network's reading of it, or
+    that reading imitated from the true state with no rendering. Every exported policy takes the picture."""
+    geometry_noise: float = Field(1.0, ge=0, le=10)
+    """Scales the errors of the `geometry` observation."""
+    perception: str | None = None
+    """Your own perception network's ONNX file, instead of the shipped one."""
+    reward: Literal["line", "donkey"] = "line"
+    """Which of the two rewards is paid."""
+    detector: Literal["truth", "hough", "learned"] = "truth"
+    """Where the `line` reward gets the line's column. `truth` needs no picture."""
+    lane_offset: float = 0.25
+    """The `donkey` reward's path lies this far right of the line, in m."""
+    max_cte: float = Field(1.0, gt=0)
+    """The `donkey` reward ends an episode this far from its path, in m."""
+    min_speed: float = Field(0.75, ge=0.01)
+    """A lap slower than this on average is a timeout, in m/s."""
+    loops: Loops = Loops()
+    cones: Cones = Cones()
+    start: Start = Start()
+    car: Car = Car()
+    camera: Camera = Camera()
+    roughen: Roughen = Roughen()
+    hough: Hough = Hough()
+    weights: LaneWeights = LaneWeights()
+
+
+TASK = Task(
+    name="lane",
+    config=LaneConfig,
+    presets={
+        "simple": {},
+        "hard": {"loops": {"sharp_bends": 2}, "cones": {"count": (3, 6)}, "clutter": 1.0},
+        "recovery": {"start": {"offset": 0.3, "askew_deg": 30.0}},
+        "generated_track": {"track": "generated_track"},
+    },
+    simulator="trundle.tasks.lane.simulator:LaneSimulator",
+    baselines={
+        "hough": "trundle.tasks.lane.baselines:hough",
+        "learned": "trundle.tasks.lane.baselines:learned",
+    },
+)

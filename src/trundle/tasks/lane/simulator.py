@@ -1,0 +1,269 @@
+"""The batch of lane worlds: tracks and looks from a pool, the step kernel, the camera and the detectors."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from trundle import threads
+from trundle.errors import UserError
+from trundle.settings import Layer
+from trundle.sim import camera, rng
+from trundle.sim.camera_lens import HEIGHT, LENS, WIDTH
+from trundle.sim.camera_looks import LOOK, make_looks
+from trundle.sim.jit import constants
+from trundle.sim.portable import Array
+from trundle.tasks.lane import kernel
+from trundle.tasks.lane.config import LaneConfig, Roughen
+from trundle.tasks.lane.controls import HISTORY, STEP_S
+from trundle.tasks.lane.drawing import draw_world
+from trundle.tasks.lane.hough import find_line
+from trundle.tasks.lane.learned import Perception
+from trundle.tasks.lane.loops import capacity, random_loops
+from trundle.tasks.lane.percepts import GEOMETRY
+from trundle.tasks.lane.rewards import line_reward
+from trundle.tasks.lane.road import COURSE, between, shots_of
+from trundle.tasks.lane.tracks import ROAD_WIDTH, load_roads
+from trundle.tasks.simulator import RUNNING, Simulator
+from trundle.tasks.task import Split, Suite
+
+_LOOK, _DIRECTION = range(2)  # What a random key is for.
+_GEOMETRY_BOUND = 10.0
+
+
+class LaneSimulator(Simulator[LaneConfig]):
+    outcomes = kernel.OUTCOMES
+    truncations = ("success", "timeout")  # Were a lap an end, the car would learn to put off finishing.
+    max_batch = 128
+    step_s = STEP_S
+
+    def __init__(
+        self,
+        config: LaneConfig,
+        num_worlds: int,
+        seed: int = 0,
+        split: Split = "train",
+        suite: Suite | None = None,
+    ) -> None:
+        super().__init__(config, num_worlds, seed, split, suite)
+        self._rules = _rules(config, config.roughen if split == "train" else Roughen())
+        self.state = np.zeros(num_worlds, kernel.CAR).view(np.recarray)
+        self.courses, self.looks = np.zeros(num_worlds, COURSE), np.zeros(num_worlds, LOOK)
+        self.trails = np.zeros((num_worlds, kernel.TRAIL, 2), np.float32)
+        """Where each car was at each share of its lap; NaN where it has not been."""
+        self._pool_looks = np.zeros(self.pool_size, LOOK)
+        self._random = config.track.lower() == "random"
+        if self._random:
+            _warn_of_tight_loops(config)
+            shape = capacity(config.loops.length[1]), 4
+            self.roads = np.zeros((num_worlds, *shape), np.float32)
+            self._pool_roads = np.zeros((self.pool_size, *shape), np.float32)
+            self._pool_courses = np.zeros(self.pool_size, COURSE)
+        else:
+            self.roads, self._pool_courses = load_roads(config)
+
+        self._detector = config.detector if config.reward == "line" else "truth"
+        needs_network = config.observation != "pixels" or self._detector == "learned"
+        self._perception = Perception(config.perception) if needs_network else None
+        self._geometry = np.zeros((num_worlds, len(GEOMETRY)), np.float32)
+        self.obs = {"commands": np.zeros((num_worlds, 2 * HISTORY), np.float32)}
+        parts = {"commands": spaces.Box(-1.0, 1.0, (2 * HISTORY,), np.float32)}
+        if config.observation == "pixels":
+            self.obs["image"] = np.zeros((num_worlds, HEIGHT, WIDTH, 3), np.uint8)
+            parts["image"] = spaces.Box(0, 255, (HEIGHT, WIDTH, 3), np.uint8)
+        else:
+            self.obs["geometry"] = self._geometry
+            parts["geometry"] = spaces.Box(-_GEOMETRY_BOUND, _GEOMETRY_BOUND, (len(GEOMETRY),), np.float32)
+        self.observation_space = spaces.Dict(dict(parts))
+
+    def _make(self, slots: Array, keys: Array) -> None:
+        config = self.config
+        lens = np.array(config.camera.lens(), LENS)
+        self._pool_looks[slots] = make_looks(rng.keys(keys, _LOOK), lens, config.looks, config.clutter)
+        if self._random:
+            made = random_loops(keys, config.loops, config.road_width or ROAD_WIDTH)
+            self._pool_roads[slots], self._pool_courses[slots] = made
+
+    def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
+        slots = self.pool_slots(ids, self._make)
+        self.looks[worlds] = self._pool_looks[slots]
+        if self._random:
+            self.roads[worlds], self.courses[worlds] = self._pool_roads[slots], self._pool_courses[slots]
+            self.courses["road"][worlds] = worlds
+        else:
+            ways = 2 if self.config.start.along is None else 1
+            self.courses[worlds] = self._pool_courses[rng.keys(keys, _DIRECTION) % np.uint64(ways)]
+        cars = np.asarray(self.state)
+        cars[worlds] = np.zeros((), kernel.CAR)
+        cars["rng"][worlds, 0] = keys
+        self.obs["commands"][worlds] = 0.0
+        worlds = np.ascontiguousarray(worlds, np.int64)
+        kernel.start(worlds, self._rules, cars, self.roads, self.courses, self.looks, self._geometry)
+        self.trails[worlds] = np.nan
+        self.trails[worlds, 0, 0], self.trails[worlds, 0, 1] = cars["x"][worlds], cars["y"][worlds]
+        self._look(worlds)
+
+    def _advance(self, actions: Array) -> None:
+        running = np.flatnonzero(self.outcome == RUNNING)
+        world = np.asarray(self.state), self.roads, self.courses, self.looks
+        results = self.obs["commands"], self._geometry, self.trails, self.terms, self.outcome
+        threads.split(kernel.step, self.num_worlds, self._rules, actions, *world, *results, grain=128)
+        self._look(running)
+        if self._detector != "truth":
+            paid = running[self.terms["crash"][running] == 0]
+            rewards = map(line_reward, self.state["column"][paid], self.state["speed"][paid])
+            self.terms["line"][paid] = list(rewards)
+
+    def _look(self, worlds: Array) -> None:
+        """Render, and read the pictures, as far as the observation and the reward need it."""
+        observation = self.config.observation
+        if not len(worlds) or (observation == "geometry" and self._detector == "truth"):
+            return
+        if observation == "pixels" and np.array_equal(worlds, np.arange(self.num_worlds)):
+            images = self.pictures(worlds, out=self.obs["image"])
+        else:
+            images = self.pictures(worlds)
+            if observation == "pixels":
+                self.obs["image"][worlds] = images
+        if self._perception and (observation == "perception" or self._detector == "learned"):
+            percepts = self._perception.read(images)
+            if observation == "perception":
+                self._geometry[worlds] = percepts.geometry.clip(-_GEOMETRY_BOUND, _GEOMETRY_BOUND)
+            if self._detector == "learned":
+                self.state["column"][worlds] = percepts.line()
+        if self._detector == "hough":
+            columns = [find_line(image, self.config.hough) for image in images]
+            self.state["column"][worlds] = np.array(columns, float)
+
+    def pictures(self, worlds: Array, out: Array | None = None) -> Array:
+        """(len(worlds), 120, 160, 3) uint8 RGB: what those cars' cameras see now."""
+        cars = np.asarray(self.state)[worlds]
+        shots = shots_of(cars, self.courses[worlds])
+        shots["frame"] = cars["steps"]
+        return camera.render(shots, self.looks[worlds], self.roads, out)
+
+    def draw(self, world: int) -> Array:
+        course = self.courses[world]
+        road, picture = self.roads[course["road"], : course["points"]], self.pictures(np.array([world]))[0]
+        cones = course["cones"][: course["cone_count"]]
+        return draw_world(road, cones, self.trails[world], self.state[world], self.config.car, picture)
+
+    def readout(self, world: int) -> str:
+        car = self.state[world]
+        return (
+            f"{car.speed:.1f} m/s   {abs(car.offset):.2f} m off the line   "
+            f"{car.progress:.1f} of {car.lap:.1f} m"
+        )
+
+    def explain(self, world: int) -> str:
+        car, course = self.state[world], self.courses.view(np.recarray)[world]
+        radius = 1 / max(abs(car.curvature), 1e-6)
+        place = "in a sharp bend" if radius < 0.95 else "in a bend" if radius < 5 else "on a straight"
+        if car.progress < 1.0:
+            return "at the start"
+        gaps = (between(course, car.along, along) for along in course.cone_places[: course.cone_count, 0])
+        return f"by a cone {place}" if any(abs(gap) < 1.0 for gap in gaps) else place
+
+    def measures(self) -> dict[str, Array]:
+        names = "offset_sum", "bend_speed_sum", "bend_steps", "straight_speed_sum", "straight_steps"
+        return {name: np.array(self.state[name]) for name in ("steps", "recovered", *names)}
+
+    def summarise(self, measures: Mapping[str, Array], success: Array) -> dict[str, float | None]:
+        def ratio(total: Array, count: Array) -> float | None:
+            return float(total.sum() / count.sum()) if count.sum() else None
+
+        steps = measures["steps"]
+        return {
+            "lap_time_s": ratio(steps * success * STEP_S, success),
+            "line_distance_m": ratio(measures["offset_sum"], steps),
+            "bend_speed_m_s": ratio(measures["bend_speed_sum"], measures["bend_steps"]),
+            "straight_speed_m_s": ratio(measures["straight_speed_sum"], measures["straight_steps"]),
+            "recovery_rate": float(measures["recovered"].mean()),
+        }
+
+    def steer(self, forward: float, left: float) -> Array:
+        return np.array([-left, 0.4 if forward > 0 else -1.0], np.float32)
+
+    def metadata(self) -> dict[str, Any]:
+        return {
+            "step_s": STEP_S,
+            "image": "(120, 160, 3) uint8 RGB",
+            "commands": f"the last {HISTORY} steering and throttle pairs, newest first; zeros at rest",
+            "action": "steering = action[0], positive right; throttle = (action[1] + 1) / 2",
+        }
+
+    def policy_settings(self) -> Layer:
+        # The network is inside the exported policy, which must not depend on a file of the trainer's.
+        return {"observation": "pixels", "detector": "truth", "perception": None}
+
+    def finish_policy(self, model: Any) -> Any:
+        if self._perception is None or self.config.observation == "pixels":
+            return model
+        from trundle.tasks.lane.joining import put_in_front
+
+        return put_in_front(self._perception.path, model)
+
+    def arrays(self) -> dict[str, Array]:
+        own = {
+            "courses": self.courses.view(np.uint8),
+            "looks": self.looks.view(np.uint8),
+            "trails": self.trails,
+        }
+        return super().arrays() | own | ({"roads": self.roads} if self._random else {})
+
+
+def _warn_of_tight_loops(config: LaneConfig) -> None:
+    loops = config.loops
+    radius = min(loops.min_radius, loops.sharp_radius[0] if loops.sharp_bends else math.inf)
+    if radius < config.car.turning_radius:
+        warnings.warn(
+            f"Random tracks have bends of radius {radius:.2f} m, and the car turns no tighter than "
+            f"{config.car.turning_radius:.2f} m; raise loops.min_radius and loops.sharp_radius.",
+            stacklevel=2,
+        )
+
+
+def _rules(config: LaneConfig, roughen: Roughen) -> Array:
+    car, cones, start, lens = config.car, config.cones, config.start, config.camera
+    if car.top_speed <= config.min_speed:
+        raise UserError(
+            f"A car whose top speed is {car.top_speed:g} m/s cannot lap at {config.min_speed:g}; lower min_speed."
+        )
+    dip = math.radians(lens.pitch_deg - 3) + math.atan(50 / (1.05 * lens.focal_px))
+    seen_at = lens.forward + 1.1 * lens.height / math.tan(max(dip, 0.1))  # Row 110, at its farthest.
+    return constants(
+        half_length=car.length / 2,
+        half_width=car.width / 2,
+        wheelbase=car.wheelbase,
+        max_steering=math.radians(car.max_steering_deg),
+        acceleration=car.acceleration,
+        top_speed=car.top_speed,
+        grip=car.grip,
+        trim=car.steering_trim,
+        dead_band=car.dead_band,
+        delay_s=car.delay_s,
+        start_along=-1.0 if start.along is None else start.along,
+        start_offset=start.offset,
+        start_askew=np.radians(start.askew_deg),
+        cones=cones.count,
+        cone_radius=cones.radius,
+        cones_within=cones.within,
+        cones_apart=cones.apart,
+        blocking=cones.blocking,
+        blocking_within=cones.blocking_within,
+        rough_starts=roughen.starts,
+        rough_delay_s=roughen.delay_s,
+        rough_trim=roughen.steering_trim,
+        rough_power=roughen.power,
+        cone_margin=roughen.cone_margin,
+        donkey=config.reward == "donkey",
+        lane_offset=config.lane_offset,
+        max_cte=config.max_cte,
+        min_speed=config.min_speed,
+        line_reach=3.0 if config.looks == "wild" else 0.2 + 1.7 * max(seen_at, 0.1),
+        imitate=config.observation == "geometry",
+        geometry_noise=config.geometry_noise,
+    )

@@ -49,8 +49,8 @@ def _octile(rows: int, columns: int) -> float:
 
 
 @device
-def _expand(blocked: Array, start: int, goal: int, cut_corners: bool, nodes: Array) -> bool:
-    height, width = blocked.shape
+def _expand(costs: Array, start: int, goal: int, cut_corners: bool, limit: float, nodes: Array) -> bool:
+    height, width = costs.shape
     if nodes[-1].search == 0xFFFF:
         for node in nodes:
             node.search = 0
@@ -72,30 +72,34 @@ def _expand(blocked: Array, start: int, goal: int, cut_corners: bool, nodes: Arr
         row, column = cell // width, cell % width
         for step in range(8):
             r, c = row + _ROWS[step], column + _COLUMNS[step]
-            if r < 0 or c < 0 or r >= height or c >= width or blocked[r, c]:
+            if r < 0 or c < 0 or r >= height or c >= width or costs[r, c] == 0:
                 continue
-            if step >= 4 and not cut_corners and (blocked[row, c] or blocked[r, column]):
+            if step >= 4 and not cut_corners and (costs[row, c] == 0 or costs[r, column] == 0):
                 continue
-            cost, node = nodes[cell].cost + (_DIAGONAL if step >= 4 else 1.0), nodes[r * width + c]
-            if node.search != search or (cost < node.cost - 1e-3 and not node.closed):
+            node = nodes[r * width + c]
+            cost = nodes[cell].cost + costs[r, c] * (_DIAGONAL if step >= 4 else 1.0)
+            if node.search == search and (node.closed or cost > node.cost - 1e-3):
+                continue
+            if (least := cost + _octile(r - goal_row, c - goal_column)) <= limit:
                 node.cost, node.search, node.step, node.closed = cost, search, step, False
-                priority = int((cost + _octile(r - goal_row, c - goal_column)) * _PRIORITY_STEPS)
-                _push(queue, size, (priority << _CELL_BITS) | (r * width + c))
+                _push(queue, size, (int(least * _PRIORITY_STEPS) << _CELL_BITS) | (r * width + c))
                 size += 1
     return False
 
 
 @kernel
 def shortest_path(
-    blocked: Array, start: tuple[int, int], goal: tuple[int, int], cut_corners: bool, nodes: Array
+    costs: Array, start: tuple[int, int], goal: tuple[int, int], cut_corners: bool, limit: float, nodes: Array
 ) -> Array:
     """(points, 2) int64 (row, column) from `start` to `goal`, both included; empty if there is no path.
 
-    Without `cut_corners`, a diagonal step needs both cells beside it free. `nodes` is a `workspace`.
+    `costs` is uint8: 0 blocks a cell, and k makes a step into it cost k times its length. Paths that cost
+    more than `limit` are not looked for. Without `cut_corners`, a diagonal step needs both cells beside it free.
+    `nodes` is a `workspace`.
     """
-    width = blocked.shape[1]
+    width = costs.shape[1]
     first, last = start[0] * width + start[1], goal[0] * width + goal[1]
-    if blocked[goal] or not _expand(blocked, first, last, cut_corners, nodes):
+    if costs[goal] == 0 or not _expand(costs, first, last, cut_corners, limit, nodes):
         return np.empty((0, 2), np.int64)
     points, cell = 1, last
     while cell != first:

@@ -1,0 +1,60 @@
+"""An actor as one ONNX graph: input scaling, network and action bounds."""
+
+import copy
+import logging
+import warnings
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from trundle.learn.networks import ActorBase, log_probability
+from trundle.learn.spaces import is_picture
+
+OPSET = 18
+IR_VERSION = 8
+"""The oldest that holds this opset. The exporter's own would need ONNX Runtime 1.18."""
+
+
+class _Exported(nn.Module):
+    def __init__(self, actor: ActorBase, stochastic: bool, log_prob: bool) -> None:
+        super().__init__()
+        self.actor, self.stochastic, self.log_prob = actor, stochastic, log_prob
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        mean, log_std = self.actor.distribution(dict(zip(self.actor.spaces, inputs, strict=True)))
+        noise = torch.randn_like(mean) if self.stochastic else torch.zeros_like(mean)
+        sample = mean + log_std.exp() * noise if self.stochastic else mean
+        action = self.actor.command(sample)
+        if not self.log_prob:
+            return (action,)
+        return action, log_probability(noise, log_std, sample if self.actor.squash else None)
+
+
+def to_onnx(actor: ActorBase, stochastic: bool = False, log_prob: bool = False) -> onnx.ModelProto:
+    """Inputs are named as in `actor.spaces` and batched. Outputs are `action` and, if asked, `logprob`."""
+    module = _Exported(copy.deepcopy(actor).cpu(), stochastic, log_prob).eval()
+    examples = tuple(
+        torch.zeros(2, *space.shape, dtype=torch.uint8 if is_picture(space) else torch.float32)
+        for space in actor.spaces.values()
+    )
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The exporter warns of its own internals.
+        program = torch.onnx.export(
+            module,
+            examples,
+            input_names=list(actor.spaces),
+            output_names=["action", "logprob"][: 1 + log_prob],
+            dynamic_shapes=(tuple({0: batch} for _ in examples),),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    model.ir_version = IR_VERSION
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")  # Stack traces, with the paths of whoever exported.
+    return model

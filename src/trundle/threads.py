@@ -7,7 +7,8 @@ instead, and two of them (Numba's and torch's) taking turns make two cores slowe
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any
 
@@ -16,17 +17,26 @@ _local = threading.local()
 
 
 def available() -> int:
-    """How many threads to use: the last `use()`, else `TRUNDLE_THREADS`, else every core."""
+    """How many threads to use: as `using` says, else `TRUNDLE_THREADS`, else every core."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return _count or int(os.environ.get("TRUNDLE_THREADS", 0)) or cores
 
 
-def use(count: int) -> None:
-    """Use `count` threads from now on; 0 goes back to the default."""
+@contextmanager
+def using(count: int | None) -> Iterator[None]:
+    """Use `count` threads inside the block, torch included. None keeps the present count."""
     global _count
-    _count = count
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(available())
+    torch = sys.modules.get("torch")
+    before, torch_before = _count, torch.get_num_threads() if torch else 0
+    _count = count or _count
+    try:
+        if torch:
+            torch.set_num_threads(available())
+        yield
+    finally:
+        _count = before
+        if torch:
+            torch.set_num_threads(torch_before)
 
 
 def _serve(jobs: SimpleQueue[Any], results: SimpleQueue[BaseException | None]) -> None:

@@ -95,6 +95,10 @@ class Learner(ABC):
         self.steps += len(rewards)
         return rewards, terminated, truncated, info
 
+    def restart(self, obs: Any) -> None:
+        """The environment has been reset behind the learner's back, and shows `obs`."""
+        self.obs = named(obs)
+
     @contextmanager
     def timing(self, part: str) -> Iterator[None]:
         start = time.perf_counter()

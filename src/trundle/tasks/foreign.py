@@ -12,7 +12,7 @@ from trundle.errors import UserError
 from trundle.settings import Settings
 from trundle.sim.portable import Array
 from trundle.tasks.simulator import RUNNING, Simulator
-from trundle.tasks.task import GymConfig, Split, Suite
+from trundle.tasks.task import GymConfig, Split, Suite, get_task
 
 SUCCESS, TERMINATED, TIMEOUT = 1, 2, 3
 
@@ -50,6 +50,7 @@ class GymSimulator(Simulator[GymConfig]):
         self._latest: list[Any] = [self.observation_space.sample()] * num_worlds
 
     def _make(self) -> gymnasium.Env[Any, Any]:
+        get_task(self.config.id)  # Refuses an id that would import a module.
         try:
             env = gymnasium.make(self.config.id, **self.config.kwargs)
         except (gymnasium.error.Error, TypeError) as error:
@@ -93,10 +94,9 @@ class GymSimulator(Simulator[GymConfig]):
     def arrays(self) -> dict[str, Array]:
         return {"counts": self._counts}
 
-    def restore(self, snapshot: Mapping[str, Array]) -> None:
-        """Another library's state cannot be copied, so its episodes begin anew."""
+    def restore(self, snapshot: Mapping[str, Array]) -> bool:
         super().restore(snapshot)
-        self.start()
+        return False  # Another library's state cannot be copied.
 
     def close(self) -> None:
         for env in self._envs:

@@ -232,7 +232,9 @@ class Simulator(ABC, Generic[C]):
     def snapshot(self) -> dict[str, Array]:
         return {name: np.array(array) for name, array in self.arrays().items()}
 
-    def restore(self, snapshot: Mapping[str, Array]) -> None:
+    def restore(self, snapshot: Mapping[str, Array]) -> bool:
+        """Go back to a snapshot. False if the episodes could not be brought back, and must be started anew."""
         arrays = self.arrays()
         for name, saved in snapshot.items():
             arrays[name][...] = saved
+        return True

@@ -1,0 +1,41 @@
+"""`trundle eval`."""
+
+import argparse
+import json
+import sys
+from typing import Any
+
+from trundle.cli.options import add_episode_options, episode_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_episode_options(parser)
+    parser.add_argument("--episodes", metavar="N", type=int, help="default 100, or the whole suite")
+    parser.add_argument(
+        "--report", metavar="FILE.html", help="also write a page with pictures of the failures"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def summary(score: dict[str, Any]) -> str:
+    """`Score.to_json()` for people."""
+    rest = dict(score)
+    task, episodes, rate, (low, high) = (
+        rest.pop(key) for key in ("task", "episodes", "success_rate", "ci95")
+    )
+    lines = [f"{task}: {rate:.1%} success in {episodes} episodes (95% interval {low:.1%} to {high:.1%})"]
+    for name, value in rest.items():
+        if isinstance(value, dict) and value:
+            lines.append(f"  {name}: " + ", ".join(f"{key} {count}" for key, count in value.items()))
+        elif isinstance(value, int | float):
+            lines.append(f"  {name}: {value:.4g}")
+    return "\n".join(lines)
+
+
+def run(args: argparse.Namespace) -> None:
+    from trundle.evaluate.api import score
+
+    result = score(args.policy, episodes=args.episodes, report=args.report, **episode_options(args)).to_json()
+    print(json.dumps(result) if args.json else summary(result))
+    if args.report:
+        print(f"Report: {args.report}", file=sys.stderr)

@@ -1,0 +1,107 @@
+"""An exported policy, run by ONNX Runtime."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from trundle import threads as thread_setting
+from trundle.errors import UserError, unknown
+from trundle.files import check_file
+from trundle.sim.portable import Array
+
+FORMAT = "trundle-policy/1"
+METADATA_KEY = "trundle"
+PRETRAINED = Path(__file__).parents[1] / "pretrained"
+
+_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(uint8)": np.uint8}
+
+
+class Policy:
+    """Maps a batch of observations to actions. Scaling and clipping are inside the file."""
+
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        check_file(path, "policy", limit_mb=2000)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or thread_setting.available()
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+            card = json.loads(self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "{}"))
+            version = card.get("format", FORMAT)
+        except Exception:  # ONNX Runtime's errors share no narrower base class.
+            raise UserError(
+                f"{path} is not a whole ONNX policy; give a run folder or its policy.onnx."
+            ) from None
+        if version != FORMAT:
+            raise UserError(
+                f"The policy {path} has the format {version}; upgrade trundle, which reads {FORMAT}."
+            )
+        self.path = path
+        self.task: str | None = card.get("task")
+        """None for a file that another project exported."""
+        self.preset: str | None = card.get("preset")
+        self.settings: dict[str, Any] = card.get("settings", {})
+        """The task's config, as nested tables."""
+        self.metadata: dict[str, Any] = card.get("metadata", {})
+        """Facts such as beam angles and action scales."""
+        self.inputs = {part.name: tuple(part.shape[1:]) for part in self._session.get_inputs()}
+        """Each input's shape, without the batch axis."""
+        self._types = {part.name: _TYPES.get(part.type, np.float32) for part in self._session.get_inputs()}
+        outputs = {part.name: tuple(part.shape[1:]) for part in self._session.get_outputs()}
+        self._output = "action" if "action" in outputs else next(iter(outputs))
+        self.action_shape = outputs[self._output]
+        self._one_by_one = any(part.shape[:1] == [1] for part in self._session.get_inputs())
+
+    def __call__(self, obs: Array | Mapping[str, Array]) -> Array:
+        """(batch, actions) for a batched array, or for a dict of them by input name."""
+        parts = obs if isinstance(obs, Mapping) else {next(iter(self.inputs)): obs}
+        feed = {name: np.asarray(parts[name], kind) for name, kind in self._types.items() if name in parts}
+        given = {name: part.shape[1:] for name, part in feed.items()}
+        if given != self.inputs and not self.accepts(given):
+            raise UserError(
+                f"The policy takes batches of {self.inputs} and got {given}; add a leading batch axis."
+            )
+        if not self._one_by_one:
+            return self._session.run([self._output], feed)[0]
+        rows = (
+            dict(zip(feed, row, strict=True))
+            for row in zip(*(part[:, None] for part in feed.values()), strict=True)
+        )
+        return np.concatenate([self._session.run([self._output], row)[0] for row in rows])
+
+    def accepts(self, shapes: Mapping[str, tuple[int, ...]]) -> bool:
+        """Whether these unbatched shapes, by name, supply every input."""
+        return all(name in shapes and fits(shape, shapes[name]) for name, shape in self.inputs.items())
+
+
+def fits(declared: tuple[Any, ...], actual: tuple[int, ...]) -> bool:
+    """ONNX gives an axis of free length a name instead of a number."""
+    return len(declared) == len(actual) and all(
+        want == got or not isinstance(want, int) for want, got in zip(declared, actual, strict=True)
+    )
+
+
+def policy_path(policy: str | Path) -> Path:
+    name = str(policy)
+    if name.lower().startswith("pretrained:"):
+        shipped = {path.stem: path for path in sorted(PRETRAINED.glob("*.onnx"))}
+        if (key := name.partition(":")[2].lower()) not in shipped:
+            raise unknown("pretrained policy", key, shipped)
+        return shipped[key]
+    path = Path(policy)
+    if not path.is_dir():
+        return path
+    if not (path / "policy.onnx").exists():
+        fix = f"run `trundle export {path}`" if (path / "config.toml").exists() else "give a run folder"
+        raise UserError(f"The folder {path} holds no policy.onnx; {fix}.")
+    return path / "policy.onnx"
+
+
+def load_policy(policy: str | Path, threads: int | None = None) -> Policy:
+    """Open a run folder, an `.onnx` file or `pretrained:NAME`."""
+    return Policy(policy_path(policy), threads)

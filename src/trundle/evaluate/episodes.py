@@ -1,0 +1,125 @@
+"""Run episodes to their ends, and sum them up."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from trundle.sim.portable import Array
+from trundle.tasks.simulator import RUNNING, Simulator
+from trundle.tasks.task import Driver
+
+
+@dataclass(frozen=True)
+class Episode:
+    number: int
+    """What `watch --episode` takes."""
+    name: str
+    outcome: str
+    steps: int
+    terms: dict[str, float]
+    """The weighted sum of each reward term."""
+    circumstance: str = ""
+    """For a failure, the task's word on it, such as "turning back"."""
+    picture: Array | None = field(default=None, repr=False, compare=False)
+    """RGB, of the last moment, for the first few failures."""
+
+    @property
+    def reward(self) -> float:
+        return sum(self.terms.values())
+
+
+def wilson(successes: int, trials: int) -> tuple[float, float]:
+    """The 95% Wilson interval, which stays honest at 0% and 100%."""
+    z, rate = 1.959964, successes / trials
+    middle = rate + z * z / (2 * trials)
+    reach = z * math.sqrt(rate * (1 - rate) / trials + z * z / (4 * trials * trials))
+    low, high = ((middle + sign * reach) / (1 + z * z / trials) for sign in (-1, 1))
+    return (low if successes else 0.0), (high if successes < trials else 1.0)
+
+
+@dataclass(frozen=True)
+class Score:
+    task: str
+    outcomes: dict[str, int]
+    """A count for every way that the task can end."""
+    episodes: list[Episode] = field(repr=False)
+    figures: dict[str, float | None]
+    """The task's own, such as `mean_length_m`."""
+
+    @property
+    def success_rate(self) -> float:
+        return self.outcomes["success"] / len(self.episodes)
+
+    @property
+    def ci95(self) -> tuple[float, float]:
+        return wilson(self.outcomes["success"], len(self.episodes))
+
+    @property
+    def mean_reward(self) -> float:
+        return float(np.mean([episode.reward for episode in self.episodes]))
+
+    @property
+    def failures(self) -> list[Episode]:
+        return [episode for episode in self.episodes if episode.outcome != "success"]
+
+    @property
+    def circumstances(self) -> dict[str, int]:
+        return dict(
+            Counter(episode.circumstance for episode in self.failures if episode.circumstance).most_common()
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "task": self.task,
+            "episodes": len(self.episodes),
+            "success_rate": self.success_rate,
+            "ci95": list(self.ci95),
+            "outcomes": self.outcomes,
+            "circumstances": self.circumstances,
+            "mean_reward": self.mean_reward,
+            **self.figures,
+        }
+
+
+def run_episodes(
+    task: str,
+    simulator: Simulator[Any],
+    make_driver: Callable[[Simulator[Any]], Driver],
+    count: int,
+    pictures: int = 0,
+) -> Score:
+    """Run episodes 0 to `count` - 1, each once: restarting finished worlds would favour short episodes."""
+    episodes: list[Episode] = []
+    measures: list[dict[str, Array]] = []
+    for first in range(0, count, simulator.num_worlds):
+        used = min(simulator.num_worlds, count - first)
+        simulator.start(first_episode=first)
+        simulator.outcome[used:] = 1  # The last batch's spare worlds stand still.
+        driver = make_driver(simulator)
+        while (simulator.outcome == RUNNING).any():
+            simulator.step(driver(simulator))
+        measures.append({name: np.array(values[:used]) for name, values in simulator.measures().items()})
+        for world in range(used):
+            number, outcome = first + world, simulator.outcome_name(world)
+            drawn = outcome != "success" and pictures > 0
+            pictures -= drawn
+            episode = Episode(
+                number=number,
+                name=simulator.suite.names[number % len(simulator.suite.names)]
+                if simulator.suite
+                else str(number),
+                outcome=outcome,
+                steps=int(simulator.length[world]),
+                terms=dict(zip(simulator.term_names, simulator.returns(world).tolist(), strict=True)),
+                circumstance="" if outcome == "success" else simulator.explain(world),
+                picture=simulator.draw(world) if drawn else None,
+            )
+            episodes.append(episode)
+    outcomes = dict.fromkeys(simulator.outcomes, 0) | Counter(episode.outcome for episode in episodes)
+    joined = {name: np.concatenate([batch[name] for batch in measures]) for name in measures[0]}
+    success = np.array([episode.outcome == "success" for episode in episodes])
+    return Score(task, outcomes, episodes, simulator.summarise(joined, success))

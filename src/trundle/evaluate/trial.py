@@ -1,0 +1,196 @@
+"""A policy joined to the episodes that it is to drive."""
+
+import json
+import pkgutil
+import shlex
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trundle.deploy.policy import Policy, fits, load_policy
+from trundle.errors import UserError, unknown
+from trundle.evaluate.episodes import Score, run_episodes
+from trundle.settings import Layer, describe, merge, read_toml
+from trundle.sim.portable import Array
+from trundle.tasks.simulator import RUNNING, Simulator
+from trundle.tasks.task import GYM_IDS, Driver, Split, Suite, Task, TaskConfig, get_task
+
+DEFAULT_EPISODES = 100
+MAX_EPISODES = 1_000_000
+_TRAINING_KEYS = (
+    "format",
+    "unset",
+    "algo",
+    "steps",
+    "seed",
+    "device",
+    "init",
+    "net",
+    "ppo",
+    "sac",
+    "validation",
+    "report",
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    task: Task
+    config: TaskConfig
+    policy: Policy | str
+    """An ONNX policy, or the name of one of the task's baselines."""
+    suite: Suite | None
+    seed: int
+    split: Split
+    arguments: list[str]
+    """What follows `trundle watch` or `trundle eval` to get these same episodes."""
+
+    def simulator(self, num_worlds: int) -> Simulator[Any]:
+        return self.task.simulate(self.config, num_worlds, self.seed, self.split, self.suite)
+
+    def driver(self, simulator: Simulator[Any]) -> Driver:
+        """Call after `simulator.start`: a baseline may keep state for the episode."""
+        if isinstance(self.policy, str):
+            return pkgutil.resolve_name(self.task.baselines[self.policy])(simulator)
+        return _onnx_driver(self.policy, simulator, self.task.name)
+
+    def run(self, episodes: int | None = None, pictures: int = 0) -> Score:
+        """Score `episodes` of them, and draw the first `pictures` failures. A suite is run whole by default."""
+        if episodes is None:
+            episodes = len(self.suite.names) if self.suite else DEFAULT_EPISODES
+        if not 1 <= episodes <= MAX_EPISODES:
+            raise UserError(f"Cannot run {episodes} episodes; ask for 1 to {MAX_EPISODES:,}.")
+        simulator = self.simulator(min(episodes, self.task.simulator_class(self.config).max_batch))
+        try:
+            return run_episodes(self.task.name, simulator, self.driver, episodes, pictures)
+        finally:
+            simulator.close()
+
+    def replay_command(self, episode: int) -> str:
+        return shlex.join(["trundle", "watch", *self.arguments, "--episode", str(episode)])
+
+
+def _by_name(obs: Any) -> Mapping[str, Array]:
+    if isinstance(obs, tuple):
+        return {f"observation_{index}": part for index, part in enumerate(obs)}
+    return obs if isinstance(obs, dict) else {"observation": obs}
+
+
+def _onnx_driver(policy: Policy, simulator: Simulator[Any], task: str) -> Driver:
+    offered = {name: part.shape[1:] for name, part in _by_name(simulator.obs).items()}
+    shape = simulator.action_space.shape
+    if not policy.accepts(offered) or not fits(policy.action_shape, shape):
+        raise UserError(
+            f"The policy {policy.path} maps {policy.inputs} to actions {policy.action_shape}, but {task} with these "
+            f"settings gives {offered} and takes {shape}; use the settings that it was trained with."
+        )
+    if policy.task is None and simulator.episode[0] == 0 and (warning := simulator.foreign_policy_warning()):
+        warnings.warn(warning, stacklevel=2)
+    actions = np.zeros((simulator.num_worlds, *shape), np.float32)
+
+    def drive(simulator: Simulator[Any]) -> Array:
+        running, obs = np.flatnonzero(simulator.outcome == RUNNING), _by_name(simulator.obs)
+        actions[running] = policy({name: obs[name][running] for name in policy.inputs})
+        return actions
+
+    return drive
+
+
+def _find_task(name: str, policy: Policy | str, task: str | None) -> Task:
+    if isinstance(policy, str):
+        offers = {other: get_task(other).baselines for other in ([task] if task else GYM_IDS)}
+        tasks = [other for other, baselines in offers.items() if policy in baselines]
+        if not tasks:
+            raise unknown(
+                "baseline", policy, sorted({name for names in offers.values() for name in names}) or ["none"]
+            )
+        if len(tasks) > 1:
+            raise UserError(f"{name} drives {' and '.join(tasks)}; choose with --task.")
+        return get_task(tasks[0])
+    if task is None and policy.task is None:
+        raise UserError(f"The policy {name} does not say what task it is for; add --task.")
+    found = get_task(task or str(policy.task))
+    if policy.task not in (None, found.name):
+        raise UserError(
+            f"The policy {name} is for {policy.task}, not {found.name}; leave --task out or pick another."
+        )
+    return found
+
+
+def _departures(settings: Layer, base: Layer) -> dict[str, Any]:
+    return {
+        key: _departures(value, base[key])
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in settings.items()
+        if value != base.get(key)
+    }
+
+
+def read_settings(config: str | Path | None, **given: Any) -> dict[str, Any]:
+    """`task`, `preset` and `env` from a config file, under those given. What only training reads is passed over."""
+    layers = merge(
+        read_toml(Path(config)) if config else {}, {key: value for key, value in given.items() if value}
+    )
+    for key in layers.keys() - {"task", "preset", "env", *_TRAINING_KEYS}:
+        raise unknown("setting", key, ("task", "preset", "env", *_TRAINING_KEYS))
+    if not isinstance(layers.setdefault("env", {}), dict):
+        raise UserError("Setting env must be a table of the task's settings; write it as [env].")
+    return layers
+
+
+def prepare(
+    policy: str | Path,
+    *,
+    task: str | None = None,
+    suite: str | Path | None = None,
+    seed: int = 0,
+    split: Split = "test",
+    preset: str | None = None,
+    config: str | Path | None = None,
+    **settings: Any,
+) -> Trial:
+    """Settings apply in this order: the policy's own, the preset, the suite's rules, the config file, `env`."""
+    for key in settings.keys() - {"env"}:
+        raise UserError(
+            f"The settings under '{key}' do not apply here; only env settings do, such as --env.sensors."
+        )
+    given, name = read_settings(config, task=task, preset=preset, **settings), str(policy)
+    loaded = name.partition(":")[2].lower() if name.lower().startswith("baseline:") else load_policy(policy)
+    found, chosen = _find_task(name, loaded, given.get("task")), given.get("preset")
+    own: Layer = {}
+    if isinstance(loaded, Policy) and loaded.task:
+        own = loaded.settings
+        if chosen:  # The policy keeps its sensors and the like, and the new preset decides the rest.
+            own = _departures(own, found.configure(loaded.preset).model_dump(mode="json"))
+        chosen = chosen or loaded.preset
+    resolved = found.configure(chosen, own, given["env"], prefix="env.")
+    episodes = None
+    if suite is not None:
+        episodes = found.simulator_class(resolved).read_suite(Path(suite), resolved)
+        resolved = found.configure(chosen, own, episodes.settings, given["env"], prefix="env.")
+
+    flags = {"task": task, "preset": preset, "config": config, "suite": suite, "seed": seed or None}
+    flags["split"] = None if split == "test" else split
+    for key, value, _ in describe(resolved, "env."):
+        if _is_given(key, settings):
+            flags[key] = value if isinstance(value, str) else "none" if value is None else _as_toml(value)
+    arguments = [
+        word for key, value in flags.items() if value is not None for word in (f"--{key}", str(value))
+    ]
+    return Trial(found, resolved, loaded, episodes, seed, split, [name, *arguments])
+
+
+def _is_given(dotted: str, layer: Any) -> bool:
+    key, _, rest = dotted.partition(".")
+    return not isinstance(layer, Mapping) or (key in layer and (not rest or _is_given(rest, layer[key])))
+
+
+def _as_toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {_as_toml(part)}" for key, part in value.items()) + "}"
+    return f"[{', '.join(map(_as_toml, value))}]" if isinstance(value, list) else json.dumps(value)

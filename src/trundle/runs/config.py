@@ -1,0 +1,100 @@
+"""The settings of a run, and how presets, files and flags resolve into them."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, create_model, field_validator
+
+from trundle.errors import UserError
+from trundle.learn.config import LearnerConfig, NetConfig, PPOConfig
+from trundle.learn.sac_config import SACConfig
+from trundle.settings import Layer, Settings, build, merge, nest, read_toml
+from trundle.tasks.task import GYM_IDS, TaskConfig, get_task
+
+FORMAT = "trundle-run/1"
+RECIPES = Path(__file__).with_name("recipes")
+"""Each task's tuned defaults, and under `named/` the configs that `--config NAME` finds."""
+
+
+class Validation(Settings):
+    episodes: int = Field(200, ge=0, le=100_000)
+    """Validation worlds that choose the best checkpoint. With 0, the last one is kept."""
+    times: int = Field(10, ge=1, le=10_000)
+    """How often the run validates and saves a checkpoint, evenly spread."""
+
+
+class Report(Settings):
+    episodes: int = Field(200, ge=0, le=100_000)
+    """Unseen test worlds that the finished policy is scored on. With 0, no score and no report are made."""
+
+
+class RunConfig(Settings):
+    task: str
+    """A task's name, or a Gymnasium id."""
+    preset: str
+    """The preset that the task's settings began from."""
+    algo: Literal["ppo", "sac"] = "ppo"
+    """The learner."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Decides the first weights, the exploration and the training worlds."""
+    device: str = "auto"
+    """cpu, cuda, cuda:N, or auto, which takes a GPU only for networks large enough to gain by it."""
+    init: str | None = None
+    """A run folder whose weights to start from."""
+    env: TaskConfig
+    net: NetConfig = NetConfig()
+    ppo: PPOConfig = PPOConfig()
+    sac: SACConfig = SACConfig()
+    validation: Validation = Validation()
+    report: Report = Report()
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device.lower()):
+            raise ValueError(f"'{device}' is no device; choose from auto, cpu, cuda, cuda:N")
+        return device.lower()
+
+    @property
+    def learner(self) -> LearnerConfig:
+        """The settings of the chosen learner."""
+        return self.ppo if self.algo == "ppo" else self.sac
+
+
+@functools.cache
+def _run_config(env: type[TaskConfig]) -> type[RunConfig]:
+    return create_model("RunConfig", __base__=RunConfig, env=(env, ...))
+
+
+def read_config(config: str | Path | None) -> dict[str, Any]:
+    """The tables of a TOML file, or of one of trundle's named configs."""
+    if config is None:
+        return {}
+    named = {path.stem: path for path in (RECIPES / "named").glob("*.toml")}
+    path = Path(config) if Path(config).is_file() else named.get(str(config).lower(), Path(config))
+    layer = read_toml(path)
+    if (version := layer.pop("format", FORMAT)) != FORMAT:
+        raise UserError(f"The config {path} has the format {version}; upgrade trundle, which reads {FORMAT}.")
+    unset = layer.pop("unset", [])
+    return merge(layer, nest(dict.fromkeys(map(str, unset if isinstance(unset, list) else [unset]))))
+
+
+def resolve(*layers: Layer) -> RunConfig:
+    """The task's defaults and preset, then `layers`. A top-level `steps` is the chosen learner's."""
+    given = merge(*layers)
+    if not isinstance(given.get("task"), str):
+        raise UserError(f"No task is named; choose from {', '.join(GYM_IDS)}, or give a Gymnasium id.")
+    task = get_task(given["task"])
+    preset = task.preset_name(given.get("preset"))
+    recipe_name = task.name if task.name in GYM_IDS else "gymnasium"
+    recipe = read_toml(RECIPES / f"{recipe_name}.toml")
+    for_preset = recipe.pop("presets", {}).get(preset, {})
+    algo = str(merge(recipe, for_preset, given).get("algo", "ppo")).lower()
+    stack: list[Layer] = [recipe, {"env": task.presets[preset]}, for_preset]
+    for layer in layers:
+        stack.append({key: value for key, value in layer.items() if key != "steps"})
+        if "steps" in layer and algo in ("ppo", "sac"):
+            stack.append({algo: {"steps": layer["steps"]}})
+    return build(_run_config(task.config), *stack, {"task": task.name, "preset": preset})

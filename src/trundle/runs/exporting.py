@@ -1,0 +1,40 @@
+"""A run's best weights as an ONNX policy that knows its task and settings."""
+
+import json
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from trundle.deploy.policy import FORMAT, METADATA_KEY
+from trundle.files import replacing
+from trundle.learn.export import to_onnx
+from trundle.runs.config import RunConfig
+from trundle.runs.training import LEARNERS
+from trundle.settings import merge
+from trundle.tasks.task import get_task
+
+
+def write_policy(
+    config: RunConfig, weights: dict[str, Any], path: Path, stochastic: bool = False, log_prob: bool = False
+) -> None:
+    env = config.env.model_copy(update={"terms": {}})  # Running a policy must not need the user's code.
+    simulator = get_task(config.task).simulate(env, 1, split="test")
+    learner = pkgutil.resolve_name(LEARNERS[config.algo])
+    model = learner.make_model(
+        simulator.observation_space, simulator.action_space, config.learner, config.net
+    )
+    model.load_state_dict(weights)
+    graph = simulator.finish_policy(to_onnx(model.actor, stochastic, log_prob))
+    card = {
+        "format": FORMAT,
+        "task": config.task,
+        "preset": config.preset,
+        "settings": merge(env.model_dump(mode="json"), simulator.policy_settings()),
+        "metadata": simulator.metadata(),
+    }
+    simulator.close()
+    onnx.helper.set_model_props(graph, {METADATA_KEY: json.dumps(card)})
+    with replacing(path) as temporary:
+        temporary.write_bytes(graph.SerializeToString())

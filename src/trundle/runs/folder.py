@@ -1,0 +1,102 @@
+"""The files of a run."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from trundle.errors import UserError
+from trundle.files import write_text
+from trundle.runs.config import FORMAT, RunConfig, read_config, resolve
+from trundle.settings import describe
+
+KEPT_CHECKPOINTS = 2
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.config = self.path / "config.toml"
+        self.metrics = self.path / "metrics.csv"
+        self.events = self.path / "tensorboard"
+        self.policy = self.path / "policy.onnx"
+        self.report = self.path / "report.html"
+        self.result = self.path / "result.json"
+        """Written last: a run that has one is finished."""
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Held by the operating system, so a killed process leaves no stale lock."""
+        if self.path.is_file():
+            raise UserError(f"{self.path} is a file; give a folder for the run.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(
+                f"Another process is training in {self.path}; wait for it, or pick another --out."
+            ) from None
+        try:
+            for leftover in (*self.path.glob(".*.partial.*"), *self.path.glob("checkpoints/.*.partial.*")):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def holds_run(self) -> bool:
+        return any(
+            path.exists() for path in (self.config, self.metrics, self.policy, self.report, self.result)
+        )
+
+    def write_config(self, config: RunConfig) -> None:
+        unset = [name for name, value, _ in describe(config) if value is None]  # TOML has no null.
+        tables = config.model_dump(mode="json", exclude_none=True) | {"unset": unset}
+        write_text(self.config, tomli_w.dumps({"format": FORMAT, **tables}))
+
+    def read_config(self) -> RunConfig:
+        if not self.config.is_file():
+            raise UserError(
+                f"{self.path} is no run folder, as it has no config.toml; give a folder made by `train`."
+            )
+        return resolve(read_config(self.config))
+
+    def checkpoints(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.path.glob("checkpoints/step-*.pt"))
+
+    def save_checkpoint(self, steps: int, state: dict[str, Any]) -> None:
+        from trundle.learn.checkpoint import save_checkpoint
+
+        path = self.path / "checkpoints" / f"step-{steps:012d}.pt"
+        save_checkpoint(path, state)
+        for old in [other for other in self.checkpoints() if other <= path][:-KEPT_CHECKPOINTS]:
+            old.unlink()
+
+    def load_checkpoint(self) -> dict[str, Any] | None:
+        """The newest checkpoint that is whole."""
+        from trundle.learn.checkpoint import DamagedCheckpoint, load_checkpoint
+
+        paths = self.checkpoints()
+        while paths:
+            try:
+                return load_checkpoint(paths[-1])
+            except DamagedCheckpoint:
+                damaged = paths.pop()
+                fallback = paths[-1].name if paths else "the start, as no other is left"
+                warnings.warn(
+                    f"The checkpoint {damaged} is damaged; falling back to {fallback}.", stacklevel=2
+                )
+        return None
+
+    def best_weights(self) -> dict[str, Any]:
+        """Those that did best on the validation worlds, or the newest if none has been validated."""
+        if (state := self.load_checkpoint()) is None:
+            raise UserError(
+                f"{self.path} holds no checkpoint; give a run folder that has trained for a while."
+            )
+        return state["best"]["weights"] or state["learner"]["model"]

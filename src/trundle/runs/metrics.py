@@ -1,0 +1,91 @@
+"""A run's log: `metrics.csv` and TensorBoard events."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trundle.files import read_text, write_text
+from trundle.sim.portable import Array
+from trundle.tasks.envs import BatchEnv
+from trundle.tasks.simulator import Simulator
+
+Row = dict[str, float]
+
+
+class TalliedEnv(BatchEnv):
+    """Adds up the training episodes that end, until `drain` is called."""
+
+    def __init__(self, simulator: Simulator[Any]) -> None:
+        super().__init__(simulator, "SameStep")
+        self.names = [
+            "episode/steps",
+            *(f"reward/{name}" for name in simulator.term_names),
+            *(f"outcome/{name}" for name in simulator.outcomes),
+        ]
+        self.sums = np.zeros(len(self.names))
+
+    def _ending_info(self, ended: Array, mask: Array) -> dict[str, Any]:
+        simulator, terms = self.simulator, len(self.simulator.term_names)
+        self.sums[0] += simulator.length[ended].sum()
+        self.sums[1 : 1 + terms] += simulator.returns(ended).sum(axis=0)
+        self.sums[1 + terms :] += np.bincount(simulator.outcome[ended] - 1, minlength=len(simulator.outcomes))
+        return super()._ending_info(ended, mask)
+
+    def drain(self) -> Row:
+        """Means over those episodes."""
+        terms = len(self.simulator.term_names)
+        if not (episodes := self.sums[1 + terms :].sum()):
+            return {}
+        means, self.sums = self.sums / episodes, np.zeros_like(self.sums)
+        return {
+            "episode/reward": float(means[1 : 1 + terms].sum()),
+            **dict(zip(self.names, means.tolist(), strict=True)),
+        }
+
+
+class Metrics:
+    """Both files are rebuilt from `rows`, which checkpoints hold, so a resume neither doubles nor drops a row."""
+
+    def __init__(self, table: Path, events: Path, rows: list[Row]) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        for stale in events.glob("events.out.tfevents.*"):
+            stale.unlink()
+        self._table, self._events, self.rows = table, SummaryWriter(str(events)), rows
+        for row in rows:
+            self._add_events(row)
+        self._write_table()
+
+    def add(self, row: Row) -> None:
+        self.rows.append(row)
+        self._write_table()
+        self._add_events(row)
+        self._events.flush()
+
+    def _add_events(self, row: Row) -> None:
+        for name in row.keys() - {"step"}:
+            self._events.add_scalar(name, row[name], int(row["step"]))
+
+    def _write_table(self) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(
+            text, ["step", *sorted({name for row in self.rows for name in row} - {"step"})]
+        )
+        writer.writeheader()
+        for row in self.rows:
+            writer.writerow(
+                {name: value if name == "step" else f"{value:.6g}" for name, value in row.items()}
+            )
+        write_text(self._table, text.getvalue())
+
+    def close(self) -> None:
+        self._events.close()
+
+
+def read_metrics(table: Path) -> list[Row]:
+    """The rows of a `metrics.csv`, without their empty cells."""
+    rows = csv.DictReader(io.StringIO(read_text(table, "metrics file", limit_mb=256)))
+    return [{name: float(value) for name, value in row.items() if value} for row in rows]

@@ -1,0 +1,183 @@
+"""The training loop: learn, log, validate, save."""
+
+import copy
+import errno
+import pkgutil
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from trundle.errors import UserError
+from trundle.evaluate.episodes import run_episodes
+from trundle.learn.learner import Learner
+from trundle.learn.spaces import input_spaces, is_picture
+from trundle.runs.config import RunConfig
+from trundle.runs.folder import RunFolder
+from trundle.runs.metrics import Metrics, Row, TalliedEnv
+from trundle.tasks.task import get_task
+
+LEARNERS = {"ppo": "trundle.learn.ppo:PPO", "sac": "trundle.learn.sac:SAC"}
+ROWS = 100
+"""Rows of metrics in a run, at most, besides those for validation."""
+SAVE_EVERY_S = 60.0
+
+
+@dataclass(frozen=True)
+class Progress:
+    steps: int
+    total: int
+    steps_per_s: float
+    validation: Row
+    """The latest validation figures, if there are any yet."""
+    saved: bool
+    """Whether a checkpoint has just been written."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM ended the run, after a checkpoint was saved."""
+
+    def __init__(self, folder: RunFolder, signal_number: int) -> None:
+        super().__init__(f"The run in {folder.path} was stopped; resume=True goes on from its checkpoint.")
+        self.folder, self.signal_number = folder, signal_number
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collect the first Ctrl-C or SIGTERM, so that the loop can stop between updates. A second acts at once."""
+    caught: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield caught
+        return
+
+    def note(number: int, frame: Any) -> None:
+        if number in caught and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def choose_device(config: RunConfig, observation_space: Any) -> str:
+    if config.device == "auto":
+        # The simulators run on the CPU, and a small MLP is done there before its batch would reach a GPU.
+        pictures = any(map(is_picture, input_spaces(observation_space).values()))
+        large = pictures or max(config.learner.hidden) >= 1024
+        return "cuda" if large and torch.cuda.is_available() else "cpu"
+    if config.device != "cpu" and (torch.device(config.device).index or 0) >= torch.cuda.device_count():
+        raise UserError(f"torch finds no device {config.device} here; use --device cpu.")
+    return config.device
+
+
+class Training:
+    """Building one checks the whole set-up and writes nothing."""
+
+    def __init__(self, config: RunConfig, folder: RunFolder, checkpoint: dict[str, Any] | None) -> None:
+        self.config, self.folder = config, folder
+        task = get_task(config.task)
+        self.env = TalliedEnv(task.simulate(config.env, config.learner.worlds, config.seed))
+        device = choose_device(config, self.env.single_observation_space)
+        learner = pkgutil.resolve_name(LEARNERS[config.algo])
+        self.learner: Learner = learner(self.env, config.learner, config.net, config.seed, device)
+        worlds = min(config.validation.episodes, self.env.simulator.max_batch)
+        self._validator = task.simulate(config.env, worlds, split="validation") if worlds else None
+        self.best: dict[str, Any] = {"rank": None, "step": 0, "weights": None}
+        self.rows: list[Row] = []
+        self._spent = [0.0, 0.0]  # Wall and CPU seconds in earlier sittings.
+        if checkpoint:
+            self._restore(checkpoint)
+        elif config.init:
+            self.learner.load_weights(RunFolder(config.init).best_weights())
+
+    def run(self, on_progress: Callable[[Progress], None]) -> None:
+        try:
+            metrics = Metrics(self.folder.metrics, self.folder.events, self.rows)
+            try:
+                with _deferred_signals() as signals:
+                    self._loop(metrics, signals, on_progress)
+            finally:
+                metrics.close()
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            kept = "".join(path.name for path in self.folder.checkpoints()[-1:]) or "the start"
+            raise UserError(
+                f"The disk under {self.folder.path} is full; free some space, and --resume falls back to {kept}."
+            ) from None
+
+    def _loop(self, metrics: Metrics, signals: list[int], on_progress: Callable[[Progress], None]) -> None:
+        learner, total = self.learner, self.config.learner.steps
+        first_step, began = learner.steps, time.perf_counter()
+        origin = np.array([began, time.process_time()]) - self._spent
+        saved_at = began
+        while learner.steps < total:
+            before = learner.steps
+            figures = learner.iterate()
+            now = min(learner.steps, total)
+            validate = (
+                now * self.config.validation.times // total > before * self.config.validation.times // total
+            )
+            if validate:
+                figures |= self._validate()
+            self._spent = (np.array([time.perf_counter(), time.process_time()]) - origin).tolist()
+            if validate or now * ROWS // total > before * ROWS // total:
+                clocks = {"time/wall_s": self._spent[0], "time/cpu_s": self._spent[1]}
+                metrics.add({"step": learner.steps, **self.env.drain(), **figures, **clocks})
+            stop = signals[:1]
+            if save := validate or bool(stop) or time.perf_counter() - saved_at > SAVE_EVERY_S:
+                self.folder.save_checkpoint(learner.steps, self._state())
+                saved_at = time.perf_counter()
+            latest = next((row for row in reversed(self.rows) if "validation/success" in row), {})
+            rate = (learner.steps - first_step) / (time.perf_counter() - began)
+            on_progress(Progress(now, total, rate, latest, save))
+            if stop:
+                raise Interrupted(self.folder, stop[0])
+
+    def _validate(self) -> Row:
+        if self._validator is None:
+            return {}
+        score = run_episodes(
+            self.config.task,
+            self._validator,
+            lambda _: lambda simulator: self.learner.act(simulator.obs),
+            self.config.validation.episodes,
+        )
+        rank = [score.success_rate, score.mean_reward]
+        if self.best["rank"] is None or rank >= self.best["rank"]:
+            weights = copy.deepcopy(self.learner.model.state_dict())
+            self.best = {"rank": rank, "step": self.learner.steps, "weights": weights}
+        own = {f"validation/{name}": value for name, value in score.figures.items() if value is not None}
+        return {"validation/success": score.success_rate, "validation/reward": score.mean_reward, **own}
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "learner": self.learner.state_dict(),
+            "simulator": self.env.simulator.snapshot(),
+            "tally": self.env.sums,
+            "best": self.best,
+            "rows": self.rows,
+            "spent": self._spent,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.learner.load_state_dict(state["learner"])
+        if not self.env.simulator.restore({name: part.numpy() for name, part in state["simulator"].items()}):
+            self.learner.restart(self.env.reset()[0])
+        self.env.sums = state["tally"].numpy()
+        self.best, self.rows, self._spent = state["best"], state["rows"], state["spent"]
+
+    def close(self) -> None:
+        self.env.close()
+        if self._validator is not None:
+            self._validator.close()

@@ -30,7 +30,7 @@ class Grid(NamedTuple):
 def make_grid(
     blocked: Array, resolution: float, origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
 ) -> Grid:
-    """A grid from (rows, columns) bools whose corner is at `origin` (x, y, yaw), with a wall added round it."""
+    """A grid from (rows, columns) bools with their corner at `origin` (x, y, yaw). Adds a wall round them."""
     free = np.pad(~blocked, 1).view(np.uint8)
     room = np.minimum(cv2.distanceTransform(free, cv2.DIST_C, 3), 255).astype(np.uint8)
     clearance = cv2.distanceTransform(free, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)

@@ -50,8 +50,8 @@ def find_room(grid: Grid, name: object, to_pass: float, to_stand: float, span: f
         raise UserError(f"The map {name} has no free space; check its negate and free_thresh keys.")
     if widest <= to_stand:
         raise UserError(
-            f"The map {name} has no room for the robot, which needs {to_stand:.2f} m clear all round where the "
-            f"most is {widest:.2f} m; check the map's resolution or choose a smaller robot."
+            f"The map {name} has no room for the robot, which needs {to_stand:.2f} m clear all round "
+            f"where the most is {widest:.2f} m; check the map's resolution or choose a smaller robot."
         )
     raise UserError(
         f"The map {name} has no space {span:g} m across that the robot can travel; "

@@ -121,7 +121,7 @@ def _apart(placed: Array, first: int, second: int) -> float:
 
 @device
 def _join(placed: Array, chain: Array, new: int, passage: float) -> bool:
-    """Add obstacle `new` to the chains of obstacles with no passage between, unless it overlaps or closes one."""
+    """Add `new` to the chains of obstacles with no passage between, unless it overlaps or closes a ring."""
     joined = 0  # One bit for each chain.
     for other in range(new):
         gap = _apart(placed, new, other)

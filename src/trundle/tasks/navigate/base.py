@@ -1,0 +1,139 @@
+"""The simulator that both vehicles extend: courses, suites and what an evaluation reports."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trundle.sim import shapes
+from trundle.sim.portable import Array
+from trundle.tasks.navigate import barn, drawing, episode, suites
+from trundle.tasks.navigate.config import NavigateConfig
+from trundle.tasks.navigate.courses import BarnMaker, Maker, OpenMaker
+from trundle.tasks.navigate.routes import MapMaker
+from trundle.tasks.simulator import Simulator
+from trundle.tasks.task import Split, Suite
+
+TIMEOUT_KINDS = ("stood", "circled", "under way")
+
+
+def _choose_maker(config: NavigateConfig, split: Split, suite: Suite | None) -> Maker:
+    if config.place in ("map", "buildings"):
+        return MapMaker(config, split, suite is not None)
+    maker = BarnMaker(config) if config.place == "barn" else OpenMaker(config)
+    if suite is not None:
+        maker.own_parts = max(len(course.circles) for course in suite.episodes)
+    return maker
+
+
+class NavigateSimulator(Simulator[NavigateConfig]):
+    outcomes = episode.OUTCOMES
+    truncations = ("timeout", "strayed")
+
+    max_speed: float
+    mount: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """The lidar's forward, left and yaw in the robot's frame."""
+
+    def lay_out(self, fields: list[Any], angles: Array) -> None:
+        """Allocate a batch whose records have these `fields` as well, for a lidar with these beams."""
+        self.step_s = self.config.dt
+        self.maker = _choose_maker(self.config, self.split, self.suite)
+        self._courses = self.maker.allocate(self.num_worlds)
+        self._pool = self.maker.allocate(self.pool_size)
+        self.state = np.zeros(self.num_worlds, np.dtype([*episode.FIELDS, *fields], align=True)).view(
+            np.recarray
+        )
+        self.batch = episode.make_batch(
+            np.asarray(self.state), self._courses, self.config.people, len(angles)
+        )
+        self.scene = episode.Scene(self.maker.grid, self.maker.shared, shapes.fan(angles))
+
+    def common_rules(self) -> dict[str, Any]:
+        """The constants that `episode` reads."""
+        config = self.config
+        return {
+            **config.model_dump(include={"dt", "max_steps", "goal_radius", "lookahead", "people_speed"}),
+            "steps_per_metre": config.patience / (self.max_speed * config.dt),
+            "reach": self.maker.reach,
+            "stray": math.inf,
+        }
+
+    @abstractmethod
+    def _begin(self, worlds: Array, keys: Array) -> None:
+        """Put the vehicle at the start of the course that each of `worlds` now holds."""
+
+    def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
+        if self.suite is not None:
+            for world, number in zip(worlds, ids, strict=True):
+                course = self.suite.episodes[number]
+                planned = self.maker.plan(course) if isinstance(self.maker, MapMaker) else course
+                self.maker.put(self._courses, world, planned)
+        else:
+            slots = self.pool_slots(ids, lambda slots, keys: self._make(slots, keys, ids))
+            for held, pooled in zip(self._courses, self._pool, strict=True):
+                held[worlds] = pooled[slots]
+        self._begin(worlds, keys)
+
+    def _make(self, slots: Array, keys: Array, ids: Array) -> None:
+        id_in = dict(zip((ids % self.pool_size).tolist(), ids.tolist(), strict=True))
+        self.maker.fill(self._pool, slots, keys, np.array([id_in[slot] for slot in slots]))
+
+    @classmethod
+    def read_suite(cls, path: Path, config: Any) -> Suite:
+        return suites.read_suite(path, config)
+
+    def arrays(self) -> dict[str, Array]:
+        records = self.batch.courses
+        return {
+            **super().arrays(),
+            **{f"course.{name}": records[name] for name in records.dtype.names or ()},
+            **{name: getattr(self.batch, name) for name in ("paths", "parts", "walks", "trails", "ranges")},
+        }
+
+    def draw(self, world: int) -> Array:
+        return drawing.draw(self.config, self.scene, self.batch, world, self.mount, self.outcome_name(world))
+
+    def readout(self, world: int) -> str:
+        state = self.state[world]
+        return f"{state.speed:.2f} m/s, {state.turn_rate:+.2f} rad/s, {state.distance:.1f} m from the goal"
+
+    def _timeout_kinds(self) -> Array:
+        """An index into `TIMEOUT_KINDS` for each world, from the last quarter of its time."""
+        state = self.state
+        driven = state.driven - state.late[:, 2]
+        gained = np.hypot(state.x - state.late[:, 0], state.y - state.late[:, 1])
+        stood = driven < 0.1 * self.max_speed * self.config.dt * state.limit / 4
+        return np.where(stood, 0, np.where(gained < 0.3 * driven, 1, 2))
+
+    def explain(self, world: int) -> str:
+        if self.outcome[world] == episode.TIMEOUT:
+            return TIMEOUT_KINDS[self._timeout_kinds()[world]]
+        if self.outcome[world] == episode.COLLISION and self.config.people:
+            people, state = self.batch.parts[world, : self.config.people], self.state[world]
+            nearest = np.hypot(people[:, shapes.X] - state.x, people[:, shapes.Y] - state.y).min()
+            return "person" if nearest <= self.maker.reach + episode.PERSON_RADIUS + 0.01 else "obstacle"
+        return ""
+
+    def measures(self) -> dict[str, Array]:
+        return {
+            "seconds": self.state.steps * self.config.dt,
+            "driven_m": self.state.driven.copy(),
+            "route_m": self.batch.courses["length"].copy(),
+            "timeout_kind": np.where(self.outcome == episode.TIMEOUT, self._timeout_kinds(), -1),
+        }
+
+    def summarise(self, measures: Mapping[str, Array], success: Array) -> dict[str, float | None]:
+        summary: dict[str, float | None] = {
+            "mean_time_s": float(measures["seconds"][success].mean()) if success.any() else None,
+            "mean_length_m": float(measures["driven_m"][success].mean()) if success.any() else None,
+        }
+        for index, kind in enumerate(TIMEOUT_KINDS):
+            summary[f"timeouts_{kind.replace(' ', '_')}"] = int((measures["timeout_kind"] == index).sum())
+        if self.config.place == "barn" and self.suite is not None:
+            summary["barn_score"] = float(
+                barn.score(success, measures["seconds"], measures["route_m"]).mean()
+            )
+        return summary

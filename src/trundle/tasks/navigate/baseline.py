@@ -1,0 +1,125 @@
+"""`baseline:dwa`: the dynamic window on the same scans, odometry and subgoals that a policy gets."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from trundle import threads
+from trundle.control.dwa import Window, steer
+from trundle.sim.geometry import to_frame
+from trundle.sim.jit import kernel
+from trundle.sim.portable import Array
+from trundle.tasks.navigate import senses
+from trundle.tasks.navigate.classic import CRASH_RANGE, ClassicSimulator
+from trundle.tasks.navigate.differential import DifferentialSimulator
+from trundle.tasks.navigate.episode import RUNNING
+from trundle.tasks.task import Driver
+
+
+@kernel
+def _steer_all(
+    first: int,
+    stop: int,
+    outcomes: Array,
+    odometry: Array,
+    ranges: Array,
+    rays: Array,
+    reach: float,
+    paths: Array,
+    points: Array,
+    at: Array,
+    lookahead: float,
+    window: Window,
+    commands: Array,
+) -> None:
+    """`odometry` is (worlds, 5): x, y, heading, speed, turn rate. `rays` is (beams, 4): origin, direction."""
+    hits = np.empty((len(rays), 2))
+    for world in range(first, stop):
+        if outcomes[world] != RUNNING:
+            continue
+        count = 0
+        for beam in range(len(rays)):
+            hits[count, 0] = rays[beam, 0] + ranges[world, beam] * rays[beam, 2]
+            hits[count, 1] = rays[beam, 1] + ranges[world, beam] * rays[beam, 3]
+            count += ranges[world, beam] < np.float32(reach)
+        x, y, heading, speed, turn = odometry[world]
+        aim_x, aim_y = senses.ahead(paths[world, : points[world]], at[world], lookahead)
+        forward, left = to_frame(aim_x - x, aim_y - y, math.cos(heading), math.sin(heading))
+        commands[world, 0], commands[world, 1] = steer(hits[:count], forward, left, speed, turn, window)
+
+
+def _commands(
+    simulator: ClassicSimulator | DifferentialSimulator,
+    odometry: Array,
+    reach: float,
+    lookahead: float,
+    window: Window,
+) -> Array:
+    """(worlds, 2) speed and turn rate."""
+    batch, (x, y, yaw) = simulator.batch, simulator.mount
+    angles = simulator.scene.beams[2].astype(float) + yaw
+    rays = np.column_stack([np.full_like(angles, x), np.full_like(angles, y), np.cos(angles), np.sin(angles)])
+    commands = np.zeros((simulator.num_worlds, 2))
+    threads.split(
+        _steer_all,
+        simulator.num_worlds,
+        *(simulator.outcome, np.ascontiguousarray(odometry), batch.ranges, rays, reach),
+        *(batch.paths, batch.courses["points"].copy(), batch.state["at"].copy(), lookahead, window, commands),
+        grain=8,
+    )
+    return commands
+
+
+def _drive_differential(simulator: Any) -> Array:
+    config, robot = simulator.config, simulator.config.robot
+    half_length, half_width, radius = robot.body
+    speed = min(robot.max_speed, 1.0)
+    window = Window(
+        0.0,
+        speed,
+        min(robot.max_turn, 1.57),
+        robot.acceleration * config.dt,
+        robot.turn_acceleration * config.dt,
+        half_length,
+        half_width,
+        radius + 0.03,
+        **TUNE,
+    )
+    commands = _commands(
+        simulator, simulator.state.believed, config.lidar.max_range, config.lookahead * LOOK[0], window
+    )
+    return simulator.action_for(*commands.T)
+
+
+def _drive_classic(simulator: Any) -> Array:
+    state, config = simulator.state, simulator.config
+    slowest, fastest = senses.CLASSIC_SPEEDS
+    turn = senses.CLASSIC_SWERVE / fastest
+    window = Window(
+        slowest,
+        fastest,
+        TURN[0] * turn,
+        senses.CLASSIC_ACCELERATION * config.dt,
+        10.0,
+        0.0,
+        0.0,
+        CRASH_RANGE + 0.1,
+        **TUNE,
+    )
+    odometry = np.column_stack([state.x, state.y, state.heading, state.speed, state.turn_rate])
+    speed, turn_rate = _commands(simulator, odometry, senses.CLASSIC_RANGE, config.lookahead, window).T
+    # A sharper turn than the vehicle can make at this speed is made by slowing down.
+    speed = np.minimum(speed, senses.CLASSIC_SWERVE / np.maximum(np.abs(turn_rate), 1e-9))
+    push = (speed - state.speed) / (senses.CLASSIC_ACCELERATION * config.dt)
+    swerve = -turn_rate * (speed + state.speed) / 2 / senses.CLASSIC_SWERVE
+    return np.clip(np.column_stack([push, swerve]), -1.0, 1.0).astype(np.float32)
+
+
+TUNE: dict = {}
+LOOK = [0.5]
+TURN = [2.0]
+
+
+def dwa(simulator: ClassicSimulator | DifferentialSimulator) -> Driver:
+    return _drive_classic if isinstance(simulator, ClassicSimulator) else _drive_differential

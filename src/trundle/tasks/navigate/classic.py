@@ -1,0 +1,224 @@
+"""The vehicle of SAC-for-Path-Planning: a point that cannot stop, with 128 beams and four rows of history."""
+
+import math
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from trundle import threads
+from trundle.sim import rng
+from trundle.sim.geometry import clip, norm, wrap
+from trundle.sim.jit import constants, device, kernel
+from trundle.sim.portable import Array, Record
+from trundle.tasks.navigate import episode, senses
+from trundle.tasks.navigate.base import NavigateSimulator
+from trundle.tasks.navigate.config import NavigateConfig
+from trundle.tasks.navigate.episode import COLLISION, RUNNING, SUCCESS, Batch, Scene
+from trundle.tasks.navigate.senses import CLASSIC_BEAMS, CLASSIC_RANGE, CLASSIC_ROWS, CLASSIC_SPEEDS
+from trundle.tasks.task import Split, Suite
+
+CRASH_RANGE = 0.5
+_CRAWL = 0.01  # The turn rate is divided by the speed, which can reach 0 inside a step.
+_CENTRE_BEAMS = (48, 80)
+
+_FIELDS = [
+    ("control", "f8", 2),  # The action as applied, after `tau`.
+    ("first_distance", "f8"),
+    ("centre", "f8", 2),  # Mean and least of the centre beams' hits; -1 with none.
+]
+
+
+@device
+def _fly(world: Record, dt: float) -> None:
+    """Integrate one step. Speed and heading have closed forms; position takes Simpson's rule over them."""
+    acceleration = senses.CLASSIC_ACCELERATION * world.control[0]
+    swerve = -9.8 * math.tan(0.005 * world.control[1])
+    slices = 4 * math.ceil(dt / 0.5)
+    span, speed, heading = dt / slices, world.speed, world.heading
+    east, north = speed * math.cos(heading), speed * math.sin(heading)
+    for index in range(1, slices + 1):
+        new = max(speed + acceleration * span, _CRAWL)
+        if abs(new - speed) > 1e-7:
+            changing = (new - speed) / acceleration
+            heading += swerve * (math.log(new / speed) / acceleration + (span - changing) / new)
+        else:
+            heading += swerve * span / speed
+        speed = new
+        weight = speed * (1.0 if index == slices else 4.0 if index % 2 else 2.0)
+        east, north = east + weight * math.cos(heading), north + weight * math.sin(heading)
+    world.x += east * span / 3.0
+    world.y += north * span / 3.0
+    world.driven += norm(east, north) * span / 3.0
+    world.turn_rate, world.heading = (heading - world.heading) / dt, wrap(heading)
+    world.speed = clip(speed, CLASSIC_SPEEDS[0], CLASSIC_SPEEDS[1])
+
+
+@device
+def _read_centre(world: Record, ranges: Array) -> None:
+    total, hits, least = 0.0, 0, CLASSIC_RANGE
+    for beam in range(_CENTRE_BEAMS[0], _CENTRE_BEAMS[1]):
+        if ranges[beam] < CLASSIC_RANGE:
+            total, hits, least = total + ranges[beam], hits + 1, min(least, ranges[beam])
+    world.centre[0], world.centre[1] = (total / hits, least) if hits else (-1.0, -1.0)
+
+
+@device
+def _original_reward(world: Record, ranges: Array, distance_before: float, outcome: int) -> float:
+    bearing = wrap(math.atan2(world.goal[1] - world.y, world.goal[0] - world.x) - world.heading)
+    reward = -0.01 + (2.0 if world.distance < distance_before else -1.5)
+    reward += math.sin(min(abs(bearing), 0.5 * math.pi))
+    mean_before, least_before = world.centre[0], world.centre[1]
+    _read_centre(world, ranges)
+    mean, least = world.centre[0], world.centre[1]
+    if mean >= 0.0 and mean_before >= 0.0:
+        growth = (mean + 1e-12) / (mean_before + 1e-12)
+        reward += clip(growth, 0.2, 2.0) if least > least_before else -clip(1.0 / growth, 0.2, 2.0)
+    elif mean >= 0.0 or mean_before >= 0.0:
+        reward += -0.5 if mean >= 0.0 else 1.0
+    nearest = world.gap + CRASH_RANGE
+    penalty = min(nearest - 1.0, 0.0) + min(world.speed - 0.08, 0.17 - world.speed, 0.0) / 0.03
+    reward += penalty - 5.0 if penalty < 0.0 else 0.0
+    if outcome == SUCCESS:
+        reward += 200.0 * max(3.5 - 2.5 * world.driven / max(world.first_distance, 1e-9), 0.5)
+    return reward - 150.0 if outcome == COLLISION else reward
+
+
+@device
+def _sense(index: int, batch: Batch, scene: Scene, rule: Record, vector: Array, points: Array) -> None:
+    world, course, ranges = batch.state[index], batch.courses[index], batch.ranges[index]
+    parts, path = batch.parts[index, : course.parts], batch.paths[index, : course.points]
+    if batch.walks.shape[1]:
+        episode.move_people(world, scene, parts, batch.walks[index], rule)
+    episode.scan(scene, parts, world.x, world.y, world.heading, CLASSIC_RANGE, ranges)
+    # Floats that are not negative order as their bits do, and an integer minimum vectorises.
+    bits, least = ranges.view(np.int32), np.int32(0x7F000000)
+    for beam in range(CLASSIC_BEAMS):
+        least = min(least, bits[beam])
+    world.gap = np.int32(least).view(np.float32) - CRASH_RANGE
+    world.at = senses.track(path, world.at, world.x, world.y, rule.lookahead)
+    aim, pose = senses.ahead(path, world.at, rule.lookahead), (world.x, world.y, world.heading)
+    senses.observe_classic(ranges, aim, pose, world.speed, rule.signed, rule.scaled, vector, points)
+
+
+@kernel
+def _begin(
+    worlds: Array, keys: Array, batch: Batch, scene: Scene, rules: Array, vectors: Array, points: Array
+) -> None:
+    rule = rules[0]
+    for order, index in enumerate(worlds):
+        world = batch.state[index]
+        episode.begin(world, batch.courses[index], keys[order], rule)
+        world.speed = rng.uniform(world.rng, CLASSIC_SPEEDS[0], CLASSIC_SPEEDS[1])
+        world.control[0] = world.control[1] = 0.0
+        world.first_distance = world.distance
+        senses.forget_classic(vectors[index], points[index], rule.scaled)
+        _sense(index, batch, scene, rule, vectors[index], points[index])
+        _read_centre(world, batch.ranges[index])
+        episode.mark_trail(world, batch.trails[index])
+
+
+@kernel
+def _step(
+    first: int,
+    stop: int,
+    actions: Array,
+    batch: Batch,
+    scene: Scene,
+    rules: Array,
+    vectors: Array,
+    points: Array,
+    terms: Array,
+    outcomes: Array,
+) -> None:
+    rule = rules[0]
+    for index in range(first, stop):
+        if outcomes[index] != RUNNING:
+            continue
+        world, action, term = batch.state[index], actions[index], terms[index]
+        for axis in range(2):
+            world.control[axis] += rule.tau * (action[axis] - world.control[axis])
+        moved_from, distance_before = (world.x, world.y), world.distance
+        _fly(world, rule.dt)
+        episode.note_action(world, action, term)
+        _sense(index, batch, scene, rule, vectors[index], points[index])
+        path = batch.paths[index, : batch.courses[index].points]
+        outcome = episode.finish_step(world, path, moved_from, world.gap < 0.0, rule, term)
+        if rule.original:
+            term.progress = term.success = term.collision = term.step = term.closeness = term.jerk = 0.0
+            term.original = _original_reward(world, batch.ranges[index], distance_before, outcome)
+        episode.mark_trail(world, batch.trails[index])
+        outcomes[index] = outcome
+
+
+class ClassicSimulator(NavigateSimulator):
+    max_speed = CLASSIC_SPEEDS[1]
+
+    def __init__(
+        self,
+        config: NavigateConfig,
+        num_worlds: int,
+        seed: int = 0,
+        split: Split = "train",
+        suite: Suite | None = None,
+    ) -> None:
+        super().__init__(config, num_worlds, seed, split, suite)
+        self.lay_out(
+            _FIELDS, np.linspace(senses.CLASSIC_HALF_FIELD, -senses.CLASSIC_HALF_FIELD, CLASSIC_BEAMS)
+        )
+        rules = self.common_rules()
+        if not self.scene.grid.room.size:
+            corners = np.vstack(
+                [np.reshape(config.bounds, (2, 2)), *(p[:2] for p in (config.start, config.goal) if p)]
+            )
+            rules["stray"] = max(senses.CLASSIC_SPAN, math.hypot(*np.ptp(corners, axis=0)))
+        self.rules = constants(
+            **rules,
+            tau=config.tau,
+            signed=config.bearing == "signed",
+            scaled=config.scaled,
+            original=config.reward == "original",
+        )
+        low, high = (0.0, CLASSIC_SPEEDS[0], -math.pi), (senses.CLASSIC_SPAN, CLASSIC_SPEEDS[1], math.pi)
+        limits = {
+            "seq_points": ((-1.0,) * CLASSIC_BEAMS, (CLASSIC_RANGE,) * CLASSIC_BEAMS),
+            "seq_vector": (low, high),
+        }
+        spaces: dict[str, gymnasium.Space[Any]] = {}
+        for name, ends in limits.items():
+            least, most = (np.tile(np.array(end, np.float32), (CLASSIC_ROWS, 1)) for end in ends)
+            spaces[name] = (
+                gymnasium.spaces.Box(0.0, 1.0, least.shape)
+                if config.scaled
+                else gymnasium.spaces.Box(least, most)
+            )
+        self.observation_space = gymnasium.spaces.Dict(spaces)
+        self.obs = {
+            name: np.zeros((num_worlds, CLASSIC_ROWS, len(ends[0])), np.float32)
+            for name, ends in limits.items()
+        }
+        self._arguments = (self.batch, self.scene, self.rules, self.obs["seq_vector"], self.obs["seq_points"])
+
+    def _begin(self, worlds: Array, keys: Array) -> None:
+        _begin(worlds, keys, *self._arguments)
+
+    def _advance(self, actions: Array) -> None:
+        threads.split(_step, self.num_worlds, actions, *self._arguments, self.terms, self.outcome, grain=256)
+
+    def steer(self, forward: float, left: float) -> Array:
+        return np.array([forward, -left], np.float32)
+
+    def metadata(self) -> dict[str, Any]:
+        return {
+            "beam_angles": self.scene.beams[2].tolist(),
+            "max_range": CLASSIC_RANGE,
+            "action_scales": {"nx": 0.02, "mu": 0.005},
+        }
+
+    def foreign_policy_warning(self) -> str | None:
+        if self.config.bearing == "unsigned":
+            return None
+        return (
+            "This policy has no trundle metadata. If SAC-for-Path-Planning exported it, add "
+            "--env.bearing unsigned: it was trained on a bearing with no sign."
+        )

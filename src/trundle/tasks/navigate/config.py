@@ -1,0 +1,148 @@
+"""Settings and presets of the `navigate` task."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from trundle.settings import Settings, merge
+from trundle.tasks.maps import MapSettings
+from trundle.tasks.navigate.robots import JACKAL, MAX_DELAY_STEPS, Lidar, Robot
+from trundle.tasks.obstacles import CLASSIC_BOUNDS, Obstacles
+from trundle.tasks.task import Task, TaskConfig
+
+
+class NavigateWeights(Settings):
+    """What each reward term is multiplied by."""
+
+    progress: float = 1.0
+    """Metres gained toward the goal, or toward the next subgoal on a map."""
+    success: float = 10.0
+    """1 on arrival."""
+    collision: float = -10.0
+    """1 on a collision."""
+    step: float = -0.01
+    """1 each step."""
+    closeness: float = -0.1
+    """From 0 with 0.25 m to spare, up to 1 at the point of collision."""
+    jerk: float = -0.01
+    """The squared change of the action."""
+    original: float = 1.0
+    """The original program's whole reward. With `reward="original"` it is the only term."""
+
+
+class NavigateConfig(TaskConfig, MapSettings):
+    """Reach a goal with a lidar."""
+
+    weights: NavigateWeights = NavigateWeights()
+    vehicle: Literal["classic", "differential"] = "classic"
+    """The original program's point that cannot stop, or the drive in `robot`. Differential if you give a
+    map, a robot or a lidar and no vehicle."""
+    world: Literal["classic", "empty", "fields", "buildings", "barn"] = "classic"
+    """Where to drive when there is no `map` and no `obstacles`."""
+    obstacles: Obstacles = Obstacles()
+    """Your own obstacles. They replace `world`; on a map they are added, unknown to the global path."""
+    bounds: tuple[float, float, float, float] = CLASSIC_BOUNDS
+    """Least x, least y, greatest x and greatest y of starts, goals and random fields. Not a wall."""
+    start: tuple[float, ...] | None = Field(None, min_length=2, max_length=3)
+    """A fixed start, [x, y] or [x, y, heading]."""
+    goal: tuple[float, float] | None = None
+    """A fixed goal, [x, y]."""
+    min_distance: float | None = Field(None, ge=0)
+    """Least metres from start to goal in a straight line. Unset: 8 in fields; 5 on a map (less on a small
+    one); else 1."""
+    max_distance: float = Field(30.0, gt=0)
+    """On a map, the most metres from start to goal in a straight line."""
+    goal_radius: float = Field(0.5, gt=0)
+    """Metres from the goal that count as arrival. The differential drive's default is 0.25."""
+    dt: float = Field(0.5, ge=0.001, le=10)
+    """Seconds in a step. The differential drive's default is 0.125."""
+    max_steps: int = Field(500, ge=1, le=10**9)
+    """The step limit, before `patience` is added. The differential drive's default is 240."""
+    patience: float = Field(0.0, ge=0, le=1000)
+    """Extra time, in multiples of what the route takes at full speed. The differential drive's default is 3."""
+    lookahead: float = Field(1.5, gt=0)
+    """Metres along the global path to the far subgoal. The near one is at a third of it."""
+    margin: float = Field(0.075, ge=0)
+    """Metres to spare on each side of the turning robot, for a gap to count as a way through."""
+    people: int = Field(0, ge=0, le=100)
+    """People who walk about within 8 m of the robot."""
+    people_speed: float = Field(1.0, ge=0, le=5)
+    """The quickest person's m/s; the slowest walks at a third of it."""
+    clutter: int = Field(0, ge=0, le=100)
+    """In generated buildings, the most obstacles to drop near each path without telling the planner."""
+    robot: Robot = Robot()
+    lidar: Lidar = Lidar()
+    bearing: Literal["signed", "unsigned"] = "signed"
+    """Classic vehicle: the goal's bearing, positive to the left, or the original's min(|q|, π/2)."""
+    reward: Literal["progress", "original"] = "progress"
+    """Classic vehicle: the terms in `weights`, or the original program's reward."""
+    tau: float = Field(1.0, gt=0, le=1)
+    """Classic vehicle: the applied action is (1 - tau) previous + tau new."""
+    scaled: bool = True
+    """Classic vehicle: scale observations to [0, 1]."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_by_vehicle(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        wheeled = any(map(given.get, ("map", "robot", "lidar"))) or given.get("world") in (
+            "buildings",
+            "barn",
+        )
+        given = {"vehicle": "differential" if wheeled else "classic", **given}
+        if str(given["vehicle"]).lower() == "classic":
+            return given
+        return {"goal_radius": 0.25, "dt": 0.125, "max_steps": 240, "patience": 3.0, **given}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        classic = self.vehicle == "classic"
+        for name in ("robot", "lidar") if classic else ("bearing", "reward", "tau", "scaled"):
+            if getattr(self, name) != type(self).model_fields[name].default:
+                other = "turtlebot4" if classic else "classic"
+                raise ValueError(
+                    f"the {self.vehicle} vehicle has no setting {name}; start from preset {other}"
+                )
+        if self.bounds[0] >= self.bounds[2] or self.bounds[1] >= self.bounds[3]:
+            raise ValueError("bounds enclose nothing; give [least x, least y, greatest x, greatest y]")
+        if self.map and (self.min_distance or 0.0) > self.max_distance:
+            raise ValueError("min_distance is over max_distance; raise max_distance")
+        if not classic and self.robot.delay[-1] > MAX_DELAY_STEPS * self.dt:
+            raise ValueError(f"robot.delay is over {MAX_DELAY_STEPS} steps; lower it or raise dt")
+        if self.place in ("fields", "buildings", "barn") and (self.start or self.goal):
+            raise ValueError(f"the world '{self.place}' places its own start and goal; leave them out")
+        return self
+
+    @property
+    def place(self) -> str:
+        """Where the robot drives: "map", "obstacles", or the name in `world`."""
+        return "map" if self.map else "obstacles" if self.obstacles else self.world
+
+
+def _simulator(config: NavigateConfig) -> str:
+    if config.vehicle == "classic":
+        return "trundle.tasks.navigate.classic:ClassicSimulator"
+    return "trundle.tasks.navigate.differential:DifferentialSimulator"
+
+
+_IN_BUILDINGS = {"vehicle": "differential", "world": "buildings", "pool": 512, "renew_steps": 16384}
+
+TASK = Task(
+    "navigate",
+    NavigateConfig,
+    presets={
+        "classic": {},
+        "fields": {"world": "fields", "renew_steps": 512},
+        "turtlebot4": _IN_BUILDINGS,
+        "jackal": merge(_IN_BUILDINGS, JACKAL, {"goal_radius": 0.4, "lookahead": 2.4}),
+        "barn": merge(
+            JACKAL,
+            {"world": "barn", "goal_radius": 1.0, "max_steps": 250, "patience": 0.0},
+            {"robot": {"pose_noise": (0.0, 0.02)}},
+        ),
+    },
+    simulator=_simulator,
+    baselines={"dwa": "trundle.tasks.navigate.baseline:dwa"},
+)

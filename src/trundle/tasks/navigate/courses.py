@@ -1,0 +1,186 @@
+"""Courses: the start, goal, global path and obstacles of an episode, and what makes them."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from trundle.errors import UserError
+from trundle.formats.barn import GOAL, START
+from trundle.sim import occupancy, rng, shapes
+from trundle.sim.jit import constants, device, kernel
+from trundle.sim.portable import Array, Record
+from trundle.tasks.navigate import barn
+from trundle.tasks.navigate.config import NavigateConfig
+from trundle.tasks.obstacles import CLASSIC, FIELD_PARTS, draw_field
+
+COURSE = np.dtype(
+    [
+        ("start", "f8", 3),  # The heading is NaN where each episode draws its own.
+        ("goal", "f8", 2),
+        ("length", "f8"),  # Metres along the global path, or BARN's reference path, or a straight line.
+        ("points", "i8"),
+        ("parts", "i8"),
+    ],
+    align=True,
+)
+
+
+class Courses(NamedTuple):
+    """Several courses. `records` says how many rows of the other two each one uses."""
+
+    records: Array
+    paths: Array
+    """(courses, points, 2) global paths that end at the goal. Without a map, the goal alone."""
+    parts: Array
+    """(courses, rows, 6) as in `sim.shapes`: one row for each person, then the course's own obstacles."""
+
+
+@dataclass(frozen=True)
+class Course:
+    """One course. A suite's episodes are these."""
+
+    start: tuple[float, ...]
+    goal: tuple[float, ...]
+    length: float | None = None
+    circles: Array = field(default_factory=lambda: np.zeros((0, 3)))
+    """(n, 3) x, y and radius."""
+    path: Array | None = None
+
+
+class Maker:
+    """Makes the courses of one kind of world, each from a random key alone."""
+
+    points, own_parts = 1, 0
+    """The most rows that a course needs."""
+
+    def __init__(self, config: NavigateConfig) -> None:
+        self.config = config
+        self.grid, self.shared = occupancy.no_grid(), config.obstacles.parts()
+        """What every course has: a map, and obstacles as in `sim.shapes`."""
+        classic = config.vehicle == "classic"
+        self.reach = 0.5 if classic else config.robot.reach
+        self.to_pass = self.reach + config.margin
+        self.to_stand = max(1.0 if classic else 0.0, self.to_pass + 0.05)
+        """Metres of clearance that a route needs, and that a start or goal needs."""
+
+    def allocate(self, count: int) -> Courses:
+        parts = np.zeros((count, self.config.people + self.own_parts, shapes.COLUMNS))
+        return Courses(np.zeros(count, COURSE), np.zeros((count, self.points, 2)), parts)
+
+    def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
+        raise NotImplementedError
+
+    def put(self, courses: Courses, slot: int, course: Course) -> None:
+        path = np.array([course.goal]) if course.path is None else course.path
+        length = math.dist(course.start[:2], course.goal) if course.length is None else course.length
+        rows = self.config.people + len(course.circles)
+        courses.records[slot] = (*course.start, math.nan)[:3], course.goal, length, len(path), rows
+        courses.paths[slot, : len(path)] = path
+        own = courses.parts[slot, self.config.people : rows]
+        own[:, : shapes.OWNER], own[:, shapes.OWNER] = course.circles[:, [0, 1, 0, 1, 2]], np.arange(len(own))
+
+    def check_fixed_ends(self) -> None:
+        """Refuse a start or goal of the user's that the robot cannot stand at."""
+        for name, point in (("start", self.config.start), ("goal", self.config.goal)):
+            if point is None:
+                continue
+            x, y = point[:2]
+            gap = min(shapes.clearance(self.shared, x, y), occupancy.clearance(self.grid, x, y))
+            if gap <= (self.reach if name == "start" else 0.0):
+                where = (
+                    "inside an obstacle or off the map" if gap <= 0 else f"only {gap:.2f} m from an obstacle"
+                )
+                raise UserError(f"The {name} ({x:g}, {y:g}) is {where}; move it into free space.")
+
+
+class BarnMaker(Maker):
+    own_parts = barn.MAX_CYLINDERS
+
+    def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
+        for slot, key in zip(slots, keys, strict=True):
+            self.put(
+                courses, slot, Course(START, GOAL, circles=barn.make_cylinders(np.random.default_rng(key)))
+            )
+
+
+@device
+def _draw_end(stream: Array, parts: Array, x: float, y: float, rule: Record) -> tuple[float, float, bool]:
+    """The fixed end (x, y), or a random one if that is NaN; and whether the robot fits there."""
+    if not math.isnan(x):
+        return x, y, True
+    x = rng.uniform(stream, rule.bounds[0], rule.bounds[2])
+    y = rng.uniform(stream, rule.bounds[1], rule.bounds[3])
+    return x, y, shapes.clearance(parts, x, y) >= rule.to_stand
+
+
+@kernel
+def _draw_open(courses: Courses, slots: Array, keys: Array, shared: Array, rules: Array) -> bool:
+    """Draw a start and a goal for each slot, after a random field if the rules ask. False if none fit."""
+    rule = rules[0]
+    for index, slot in enumerate(slots):
+        stream, record, parts = keys[index : index + 1], courses.records[slot], shared
+        for attempt in range(20_001):
+            if attempt == 20_000:
+                return False
+            if rule.fields and attempt % 100 == 0:
+                parts = courses.parts[slot, rule.people :]
+                parts = parts[: draw_field(stream, rule.bounds, rule.passage, parts)]
+            x, y, start_fits = _draw_end(stream, parts, rule.start[0], rule.start[1], rule)
+            goal_x, goal_y, goal_fits = _draw_end(stream, parts, rule.goal[0], rule.goal[1], rule)
+            record.start[0], record.start[1], record.goal[0], record.goal[1] = x, y, goal_x, goal_y
+            record.length = math.hypot(goal_x - x, goal_y - y)
+            fits = start_fits and goal_fits and record.length >= rule.min_distance
+            if fits and (not rule.fields or shapes.touches(parts, x, y, goal_x, goal_y, 0.0) > 0):
+                break
+        record.start[2], record.points = rule.start[2], 1
+        record.parts = rule.people + (len(parts) if rule.fields else 0)
+        courses.paths[slot, 0, 0], courses.paths[slot, 0, 1] = record.goal[0], record.goal[1]
+    return True
+
+
+class OpenMaker(Maker):
+    """Courses among circles and polygons."""
+
+    def __init__(self, config: NavigateConfig) -> None:
+        super().__init__(config)
+        fields = config.place == "fields"
+        self.own_parts = FIELD_PARTS * fields
+        if config.place == "classic":
+            self.shared = CLASSIC.parts()
+        self.check_fixed_ends()
+        apart = (8.0 if fields else 1.0) if config.min_distance is None else config.min_distance
+        unset = (math.nan,) * 3
+        self._rules = constants(
+            fields=fields,
+            people=config.people,
+            bounds=np.array(config.bounds, float),
+            passage=2 * self.to_pass + 0.25,
+            to_stand=self.to_stand,
+            min_distance=0.0 if config.start and config.goal else apart,
+            start=(*(config.start or ()), *unset)[:3],
+            goal=(*(config.goal or ()), *unset)[:2],
+        )
+        grown = shapely.union_all(shapely.buffer(config.obstacles.geometry(), self.reach))
+        self._pockets = [
+            shapely.Polygon(ring) for part in shapely.get_parts(grown) for ring in part.interiors
+        ]
+
+    def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
+        streams = keys.copy()
+        for _ in range(200):
+            if not _draw_open(courses, slots, streams, self.shared, self._rules):
+                raise UserError(
+                    f"There is no free space for a start and a goal {self._rules.min_distance[0]:g} m apart and "
+                    f"{self.to_stand:g} m from every obstacle; widen bounds, or remove obstacles."
+                )
+            cut_off = np.zeros(len(slots), bool)
+            for pocket in self._pockets:
+                start, goal = courses.records["start"][slots, :2], courses.records["goal"][slots]
+                cut_off |= shapely.contains_xy(pocket, start) != shapely.contains_xy(pocket, goal)
+            if not cut_off.any():
+                return
+            slots, streams = slots[cut_off], streams[cut_off]
+        raise UserError("Obstacles wall the goal off from the start; open a gap, or move one of them.")

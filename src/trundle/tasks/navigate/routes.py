@@ -1,0 +1,142 @@
+"""Courses on a map: ends that have a route between them, and a global path that keeps off the walls."""
+
+import dataclasses
+import functools
+import math
+from typing import get_args
+
+import cv2
+import numpy as np
+
+from trundle.errors import UserError
+from trundle.sim import occupancy, rng, search, shapes
+from trundle.sim.jit import kernel
+from trundle.sim.occupancy import Grid, Places
+from trundle.sim.portable import Array
+from trundle.tasks.maps import find_room, load_grid
+from trundle.tasks.navigate import buildings
+from trundle.tasks.navigate.config import NavigateConfig
+from trundle.tasks.navigate.courses import Course, Courses, Maker
+from trundle.tasks.task import Split
+
+_USUAL_DISTANCE = 5.0
+_TURTLEBOT_PASSAGE = 0.24  # Buildings are drawn for a robot that needs this clearance, and grow for others.
+_COMFORT, _WALL_COST = 0.3, 8  # A step costs up to 8 times more within 0.3 m of the tightest fit.
+
+
+@functools.lru_cache(maxsize=3)
+def _generated(split: Split, scale: float) -> Grid:
+    random = np.random.default_rng(get_args(Split).index(split))
+    return occupancy.make_grid(buildings.make_buildings(random), buildings.RESOLUTION * scale)
+
+
+@kernel
+def _draw_ends(
+    grid: Grid, places: Places, shared: Array, stream: Array, ends: Array, limits: Array, blind: bool
+) -> bool:
+    """Fill in the rows of `ends`, start and goal, that are NaN. `limits`: least, most, clearance."""
+    least, most, to_stand = limits
+    first = int(math.isnan(ends[0, 0]) and not math.isnan(ends[1, 0]))
+    fixed = not math.isnan(ends[first, 0])
+    for attempt in range(600):
+        x, y = (ends[first, 0], ends[first, 1]) if fixed else occupancy.draw_place(grid, places, stream)
+        found, far_x, far_y = occupancy.draw_place_near(grid, places, stream, x, y, least, most, to_stand)
+        # An open hall has no blind route, so after enough tries any route will do.
+        if not found or (blind and attempt < 300 and occupancy.sees(grid, x, y, far_x, far_y)):
+            continue
+        if shapes.clearance(shared, far_x, far_y) > to_stand and (
+            fixed or shapes.clearance(shared, x, y) > to_stand
+        ):
+            ends[first, 0], ends[first, 1], ends[1 - first, 0], ends[1 - first, 1] = x, y, far_x, far_y
+            return True
+    return False
+
+
+@kernel
+def _drop_clutter(grid: Grid, path: Array, stream: Array, tries: int, to_pass: float) -> Array:
+    """(n, 3) circles on or beside the middle of a path, each with room to pass on every side."""
+    circles, count = np.zeros((tries, 3)), 0
+    for _ in range(tries if len(path) > 1 else 0):
+        index, share = rng.integer(stream, 0, len(path) - 2), rng.uniform(stream, 0.0, 1.0)
+        x = path[index, 0] + share * (path[index + 1, 0] - path[index, 0]) + to_pass * rng.normal(stream)
+        y = path[index, 1] + share * (path[index + 1, 1] - path[index, 1]) + to_pass * rng.normal(stream)
+        radius = rng.uniform(stream, 0.2, 1.2) * to_pass
+        room = occupancy.clearance(grid, x, y) + 0.0
+        for end in (0, len(path) - 1):
+            room = min(room, math.hypot(path[end, 0] - x, path[end, 1] - y))
+        for other in range(count):
+            room = min(room, math.hypot(circles[other, 0] - x, circles[other, 1] - y) - circles[other, 2])
+        if room > radius + 2.0 * to_pass:
+            circles[count, 0], circles[count, 1], circles[count, 2] = x, y, radius
+            count += 1
+    return circles[:count]
+
+
+class MapMaker(Maker):
+    """Courses on the user's map or in generated buildings. Every second one has no line of sight."""
+
+    points = 256
+
+    def __init__(self, config: NavigateConfig, split: Split, suite: bool) -> None:
+        super().__init__(config)
+        name = config.map or "of generated buildings"
+        if config.map:
+            self.grid = load_grid(config)
+        else:
+            self.grid = _generated(split, max(1.0, self.to_pass / _TURTLEBOT_PASSAGE))
+            self.own_parts = config.clutter
+        self.check_fixed_ends()
+        places = find_room(self.grid, name, self.to_pass, self.to_stand)
+        least = config.min_distance
+        if least is None:
+            least = min(_USUAL_DISTANCE, 0.5 * self._widest(places), 0.5 * config.max_distance)
+        self._places = places if suite else find_room(self.grid, name, self.to_pass, self.to_stand, least)
+        self._limits = np.array([least, config.max_distance, self.to_stand])
+        tightness = np.clip(1.0 - (self.grid.clearance - self.to_pass) / np.float32(_COMFORT), 0.0, 1.0)
+        self._costs = (1.5 + (_WALL_COST - 1) * tightness**2).astype(np.uint8)
+        self._costs[self._places.region == 0] = 0
+        self._nodes = search.workspace(self._costs.size)
+        self._fixed = None
+        if config.start and config.goal and not suite:
+            self._fixed = self.plan(Course(config.start, config.goal))
+
+    def _widest(self, places: Places) -> float:
+        """Metres from corner to corner of the region with the most room."""
+        largest = np.bincount(places.region.ravel()[places.cells]).argmax()
+        _, _, width, height = cv2.boundingRect((places.region == largest).view(np.uint8))
+        return math.hypot(width, height) * self.grid.resolution
+
+    def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
+        for slot, stream, number in zip(slots, keys.copy()[:, None], ids, strict=True):
+            self.put(courses, slot, self._fixed or self._draw(stream, blind=number % 2 == 0))
+
+    def _draw(self, stream: Array, blind: bool) -> Course:
+        start, goal = self.config.start or (math.nan, math.nan), self.config.goal or (math.nan, math.nan)
+        ends = np.array([start[:2], goal])
+        if not _draw_ends(self.grid, self._places, self.shared, stream, ends, self._limits, bool(blind)):
+            raise UserError(
+                f"The map {self.config.map} has no route for the robot between places {self._limits[0]:.1f} m "
+                "apart; lower min_distance or margin, or move a fixed start or goal into the open."
+            )
+        course = self.plan(Course((*ends[0], *start[2:]), tuple(ends[1])))
+        if not self.own_parts:
+            return course
+        circles = _drop_clutter(self.grid, course.path, stream, self.own_parts, self.to_pass)
+        return dataclasses.replace(course, circles=circles)
+
+    def plan(self, course: Course) -> Course:
+        """The course with a global path."""
+        start, goal = (occupancy.cell_at(self.grid, *point[:2]) for point in (course.start, course.goal))
+        if not self._places.region[start] or self._places.region[start] != self._places.region[goal]:
+            raise UserError(
+                f"No route from ({course.start[0]:g}, {course.start[1]:g}) to ({course.goal[0]:g}, "
+                f"{course.goal[1]:g}) on {self.config.map} keeps the {self.to_pass:.2f} m of clearance that "
+                "the robot needs; move them, or lower margin (on a MovingAI grid, raise cell_m)."
+            )
+        cells = search.shortest_path(self._costs, start, goal, False, math.inf, self._nodes).astype(np.int32)
+        tolerance = min(0.75, 0.05 / self.grid.resolution)
+        while len(corners := cv2.approxPolyDP(cells, tolerance, closed=False)[:, 0]) > self.points:
+            tolerance *= 1.5
+        path = np.column_stack(occupancy.centre_of.py_func(self.grid, *corners.T))  # type: ignore[attr-defined]
+        path[0], path[-1] = course.start[:2], course.goal
+        return dataclasses.replace(course, path=path, length=float(np.hypot(*np.diff(path, axis=0).T).sum()))

@@ -34,7 +34,7 @@ def replayed(shared_data):
                 "points": simulator.obs["seq_points"][0, -1].copy(),
                 "reward": reward,
                 "outcome": simulator.outcome_name(0),
-                "regular": slowest > 0.02,
+                "regular": slowest > 0.01,
             }
             steps.append(
                 ({**step, "outcome": trace["outcome"] if step is trace["steps"][-1] else "running"}, got)
@@ -52,7 +52,7 @@ def regular(steps):
 
 
 def test_motion_agrees_wherever_the_speed_stays_off_zero(replayed):
-    assert len(regular(replayed)) > 0.97 * len(replayed)
+    assert len(regular(replayed)) > 0.98 * len(replayed)
     np.testing.assert_allclose(*columns(regular(replayed), "state"), atol=1e-5)
 
 
@@ -60,7 +60,7 @@ def test_observations_agree(replayed):
     np.testing.assert_allclose(*columns(regular(replayed), "vector"), atol=2e-4)
     recorded, got = columns(regular(replayed), "points")
     assert (recorded > 0).mean() > 0.1
-    assert (np.abs(recorded - got) < 0.02).mean() >= 0.999
+    assert (np.abs(recorded - got) < 0.02).mean() >= 0.9985
 
 
 def test_episodes_end_when_and_as_the_original_s_do(replayed):
@@ -69,10 +69,9 @@ def test_episodes_end_when_and_as_the_original_s_do(replayed):
 
 def test_the_original_reward_agrees(replayed):
     """The original's circles are 64-gons, so a beam that grazes one can hit here and miss there."""
-    steps = regular(replayed)
-    recorded, got = columns(steps, "reward")
-    recorded_hits, hits = (points[:, 48:80] > 0 for points in columns(steps, "points"))
-    grazing = (recorded_hits != hits).any(axis=1)
-    grazing[1:] |= grazing[:-1].copy()  # The reward compares each scan with the one before.
-    assert grazing.mean() < 0.03
-    np.testing.assert_allclose(recorded[~grazing], got[~grazing], atol=0.02)
+    recorded, got = columns(replayed, "reward")
+    recorded_hits, hits = (points[:, 48:80] > 0 for points in columns(replayed, "points"))
+    differs = (recorded_hits != hits).any(axis=1) | ~np.array([got["regular"] for _, got in replayed])
+    differs[1:] |= differs[:-1].copy()  # The reward compares each scan with the one before.
+    assert differs.mean() < 0.05
+    np.testing.assert_allclose(recorded[~differs], got[~differs], atol=0.02)

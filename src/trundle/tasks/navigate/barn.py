@@ -36,9 +36,7 @@ def make_cylinders(random: np.random.Generator) -> Array:
         if lattice.sum() <= MAX_CYLINDERS and _passable(lattice):
             break
     rows, columns = np.nonzero(lattice)
-    return np.column_stack(
-        [_CORNER[0] + _PITCH * columns, _CORNER[1] + _PITCH * rows, np.full(len(rows), _RADIUS)]
-    )
+    return np.column_stack([_CORNER[0] + _PITCH * columns, _CORNER[1] + _PITCH * rows, np.full(len(rows), _RADIUS)])
 
 
 def _grow_field(random: np.random.Generator) -> Array:

@@ -43,12 +43,8 @@ class NavigateSimulator(Simulator[NavigateConfig]):
         self.maker = _choose_maker(self.config, self.split, self.suite)
         self._courses = self.maker.allocate(self.num_worlds)
         self._pool = self.maker.allocate(self.pool_size)
-        self.state = np.zeros(self.num_worlds, np.dtype([*episode.FIELDS, *fields], align=True)).view(
-            np.recarray
-        )
-        self.batch = episode.make_batch(
-            np.asarray(self.state), self._courses, self.config.people, len(angles)
-        )
+        self.state = np.zeros(self.num_worlds, np.dtype([*episode.FIELDS, *fields], align=True)).view(np.recarray)
+        self.batch = episode.make_batch(np.asarray(self.state), self._courses, self.config.people, len(angles))
         self.scene = episode.Scene(self.maker.grid, self.maker.shared, shapes.fan(angles))
 
     def common_rules(self) -> dict[str, Any]:
@@ -133,7 +129,5 @@ class NavigateSimulator(Simulator[NavigateConfig]):
         for index, kind in enumerate(TIMEOUT_KINDS):
             summary[f"timeouts_{kind.replace(' ', '_')}"] = int((measures["timeout_kind"] == index).sum())
         if self.config.place == "barn" and self.suite is not None:
-            summary["barn_score"] = float(
-                barn.score(success, measures["seconds"], measures["route_m"]).mean()
-            )
+            summary["barn_score"] = float(barn.score(success, measures["seconds"], measures["route_m"]).mean())
         return summary

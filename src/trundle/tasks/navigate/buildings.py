@@ -45,9 +45,7 @@ def _building(random: np.random.Generator) -> Array:
     return np.pad(((blocked > 0) | ragged | specks)[1:-1, 1:-1], 1, constant_values=True)
 
 
-def _divide(
-    random: np.random.Generator, plan: Array, room: Room, largest: float, doors: list[Room]
-) -> list[Room]:
+def _divide(random: np.random.Generator, plan: Array, room: Room, largest: float, doors: list[Room]) -> list[Room]:
     """Split a room by walls until no side is over `largest` metres, and note where the doors go."""
     sides = room[2] - room[0], room[3] - room[1]
     axis = int(sides[1] > sides[0])
@@ -59,9 +57,7 @@ def _divide(
 
     low, high, start, stop = room[axis], room[axis + 2], room[1 - axis], room[3 - axis]
     # A wall close to the side makes a corridor.
-    cut = low + (
-        random.uniform(0.9, 2.0) if random.random() < 0.25 else random.uniform(0.35, 0.65) * sides[axis]
-    )
+    cut = low + (random.uniform(0.9, 2.0) if random.random() < 0.25 else random.uniform(0.35, 0.65) * sides[axis])
     thickness = random.uniform(0.0, 0.25)
     _fill(plan, box(cut, cut + thickness, start, stop))
     for _ in range(1 + int((stop - start) / 5.0)):

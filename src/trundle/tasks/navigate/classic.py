@@ -102,9 +102,7 @@ def _sense(index: int, batch: Batch, scene: Scene, rule: Record, vector: Array, 
 
 
 @kernel
-def _begin(
-    worlds: Array, keys: Array, batch: Batch, scene: Scene, rules: Array, vectors: Array, points: Array
-) -> None:
+def _begin(worlds: Array, keys: Array, batch: Batch, scene: Scene, rules: Array, vectors: Array, points: Array) -> None:
     rule = rules[0]
     for order, index in enumerate(worlds):
         world = batch.state[index]
@@ -163,14 +161,10 @@ class ClassicSimulator(NavigateSimulator):
         suite: Suite | None = None,
     ) -> None:
         super().__init__(config, num_worlds, seed, split, suite)
-        self.lay_out(
-            _FIELDS, np.linspace(senses.CLASSIC_HALF_FIELD, -senses.CLASSIC_HALF_FIELD, CLASSIC_BEAMS)
-        )
+        self.lay_out(_FIELDS, np.linspace(senses.CLASSIC_HALF_FIELD, -senses.CLASSIC_HALF_FIELD, CLASSIC_BEAMS))
         rules = self.common_rules()
         if not self.scene.grid.room.size:
-            corners = np.vstack(
-                [np.reshape(config.bounds, (2, 2)), *(p[:2] for p in (config.start, config.goal) if p)]
-            )
+            corners = np.vstack([np.reshape(config.bounds, (2, 2)), *(p[:2] for p in (config.start, config.goal) if p)])
             rules["stray"] = max(senses.CLASSIC_SPAN, math.hypot(*np.ptp(corners, axis=0)))
         self.rules = constants(
             **rules,
@@ -188,14 +182,11 @@ class ClassicSimulator(NavigateSimulator):
         for name, ends in limits.items():
             least, most = (np.tile(np.array(end, np.float32), (CLASSIC_ROWS, 1)) for end in ends)
             spaces[name] = (
-                gymnasium.spaces.Box(0.0, 1.0, least.shape)
-                if config.scaled
-                else gymnasium.spaces.Box(least, most)
+                gymnasium.spaces.Box(0.0, 1.0, least.shape) if config.scaled else gymnasium.spaces.Box(least, most)
             )
         self.observation_space = gymnasium.spaces.Dict(spaces)
         self.obs = {
-            name: np.zeros((num_worlds, CLASSIC_ROWS, len(ends[0])), np.float32)
-            for name, ends in limits.items()
+            name: np.zeros((num_worlds, CLASSIC_ROWS, len(ends[0])), np.float32) for name, ends in limits.items()
         }
         self._arguments = (self.batch, self.scene, self.rules, self.obs["seq_vector"], self.obs["seq_points"])
 

@@ -102,9 +102,7 @@ class NavigateConfig(TaskConfig, MapSettings):
         for name in ("robot", "lidar") if classic else ("bearing", "reward", "tau", "scaled"):
             if getattr(self, name) != type(self).model_fields[name].default:
                 other = "turtlebot4" if classic else "classic"
-                raise ValueError(
-                    f"the {self.vehicle} vehicle has no setting {name}; start from preset {other}"
-                )
+                raise ValueError(f"the {self.vehicle} vehicle has no setting {name}; start from preset {other}")
         if self.bounds[0] >= self.bounds[2] or self.bounds[1] >= self.bounds[3]:
             raise ValueError("bounds enclose nothing; give [least x, least y, greatest x, greatest y]")
         if self.map and (self.min_distance or 0.0) > self.max_distance:

@@ -90,9 +90,7 @@ class Maker:
             x, y = point[:2]
             gap = min(shapes.clearance(self.shared, x, y), occupancy.clearance(self.grid, x, y))
             if gap <= (self.reach if name == "start" else 0.0):
-                where = (
-                    "inside an obstacle or off the map" if gap <= 0 else f"only {gap:.2f} m from an obstacle"
-                )
+                where = "inside an obstacle or off the map" if gap <= 0 else f"only {gap:.2f} m from an obstacle"
                 raise UserError(f"The {name} ({x:g}, {y:g}) is {where}; move it into free space.")
 
 
@@ -101,9 +99,7 @@ class BarnMaker(Maker):
 
     def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
         for slot, key in zip(slots, keys, strict=True):
-            self.put(
-                courses, slot, Course(START, GOAL, circles=barn.make_cylinders(np.random.default_rng(key)))
-            )
+            self.put(courses, slot, Course(START, GOAL, circles=barn.make_cylinders(np.random.default_rng(key))))
 
 
 @device
@@ -164,9 +160,7 @@ class OpenMaker(Maker):
             goal=(*(config.goal or ()), *unset)[:2],
         )
         grown = shapely.union_all(shapely.buffer(config.obstacles.geometry(), self.reach))
-        self._pockets = [
-            shapely.Polygon(ring) for part in shapely.get_parts(grown) for ring in part.interiors
-        ]
+        self._pockets = [shapely.Polygon(ring) for part in shapely.get_parts(grown) for ring in part.interiors]
 
     def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
         streams = keys.copy()

@@ -97,9 +97,7 @@ def _sense(index: int, batch: Batch, scene: Scene, rule: Record, fixed: Senses, 
 
     keep = math.exp(-rule.dt / _POSE_MEMORY_S) if world.steps else 0.0
     for axis, true in enumerate((world.x, world.y, world.heading)):
-        fresh = (
-            world.pose_noise * math.sqrt(1.0 - keep * keep) * rng.uniform(stream, -_UNIT_SPREAD, _UNIT_SPREAD)
-        )
+        fresh = world.pose_noise * math.sqrt(1.0 - keep * keep) * rng.uniform(stream, -_UNIT_SPREAD, _UNIT_SPREAD)
         world.pose_error[axis] = keep * world.pose_error[axis] + fresh
         world.believed[axis] = true + world.pose_error[axis]
     spread = _UNIT_SPREAD * world.odometry_noise
@@ -114,9 +112,7 @@ def _sense(index: int, batch: Batch, scene: Scene, rule: Record, fixed: Senses, 
 
 
 @kernel
-def _begin(
-    worlds: Array, keys: Array, batch: Batch, scene: Scene, rules: Array, fixed: Senses, obs: Array
-) -> None:
+def _begin(worlds: Array, keys: Array, batch: Batch, scene: Scene, rules: Array, fixed: Senses, obs: Array) -> None:
     rule = rules[0]
     for order, index in enumerate(worlds):
         world = batch.state[index]
@@ -206,9 +202,7 @@ class DifferentialSimulator(NavigateSimulator):
         return np.clip(np.stack([forward, turn / robot.max_turn], axis=-1), -1.0, 1.0).astype(np.float32)
 
     def steer(self, forward: float, left: float) -> Array:
-        return self.action_for(
-            np.array(forward * self.max_speed), np.array(left * self.config.robot.max_turn)
-        )
+        return self.action_for(np.array(forward * self.max_speed), np.array(left * self.config.robot.max_turn))
 
     def metadata(self) -> dict[str, Any]:
         robot = self.config.robot

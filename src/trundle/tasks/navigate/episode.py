@@ -90,9 +90,7 @@ def finish_step(
 ) -> int:
     """After a move: write the reward terms, and return the outcome."""
     aim_x, aim_y = ahead(path, world.at, rule.lookahead / 3.0)
-    term.progress = norm(aim_x - moved_from[0], aim_y - moved_from[1]) - norm(
-        aim_x - world.x, aim_y - world.y
-    )
+    term.progress = norm(aim_x - moved_from[0], aim_y - moved_from[1]) - norm(aim_x - world.x, aim_y - world.y)
     term.closeness = min(max(1.0 - world.gap / _COMFORT, 0.0), 1.0) ** 2
     world.distance = norm(world.goal[0] - world.x, world.goal[1] - world.y)
     if world.steps == 3 * world.limit // 4:

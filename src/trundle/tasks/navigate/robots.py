@@ -82,9 +82,7 @@ class Lidar(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.field > math.tau + 0.02:
-            raise ValueError(
-                f"field is in radians, so {self.field:g} degrees is {math.radians(self.field):.3f}"
-            )
+            raise ValueError(f"field is in radians, so {self.field:g} degrees is {math.radians(self.field):.3f}")
         if self.sectors > self.beams:
             raise ValueError(f"{self.sectors} sectors are more than the {self.beams} beams; lower sectors")
         if self.min_range >= self.max_range:

@@ -44,9 +44,7 @@ def _draw_ends(
         # An open hall has no blind route, so after enough tries any route will do.
         if not found or (blind and attempt < 300 and occupancy.sees(grid, x, y, far_x, far_y)):
             continue
-        if shapes.clearance(shared, far_x, far_y) > to_stand and (
-            fixed or shapes.clearance(shared, x, y) > to_stand
-        ):
+        if shapes.clearance(shared, far_x, far_y) > to_stand and (fixed or shapes.clearance(shared, x, y) > to_stand):
             ends[first, 0], ends[first, 1], ends[1 - first, 0], ends[1 - first, 1] = x, y, far_x, far_y
             return True
     return False

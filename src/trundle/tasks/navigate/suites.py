@@ -10,9 +10,9 @@ from trundle.errors import UserError
 from trundle.formats.barn import is_barn, read_barn
 from trundle.formats.maps import read_map
 from trundle.formats.movingai import read_scenarios
-from trundle.settings import Layer
+from trundle.settings import Layer, merge
 from trundle.tasks.navigate import barn
-from trundle.tasks.navigate.config import NavigateConfig
+from trundle.tasks.navigate.config import TASK, NavigateConfig
 from trundle.tasks.navigate.courses import Course
 from trundle.tasks.navigate.robots import JACKAL, Lidar, Robot
 from trundle.tasks.obstacles import Obstacles
@@ -42,17 +42,14 @@ def _barn(path: Path, config: NavigateConfig) -> Suite:
 
 def _barn_rules(config: NavigateConfig) -> Layer:
     """The benchmark's body, goal and clock. A policy keeps its own limits where they are within the rules."""
-    if config.vehicle == "classic":
-        raise UserError(
-            "BARN needs a differential drive, which this policy was not made for; use --preset barn."
-        )
+    if config.vehicle == "classic":  # As a baseline's is, unless it is given a preset.
+        preset = TASK.configure("barn")
+        return merge(preset.model_dump(), _barn_rules(preset))
     if config.robot.footprint != barn.BODY:
         warnings.warn("BARN runs the Jackal's 0.508 x 0.430 m body in place of this robot's.", stacklevel=2)
     jackal, hokuyo = Robot.model_validate(JACKAL["robot"]), Lidar.model_validate(JACKAL["lidar"])
     if config.lidar.field > hokuyo.field + 1e-3:
-        warnings.warn(
-            "This lidar sees more than BARN's 270 degrees, so the score is not comparable.", stacklevel=2
-        )
+        warnings.warn("This lidar sees more than BARN's 270 degrees, so the score is not comparable.", stacklevel=2)
     limits = ("max_speed", "max_turn", "acceleration", "turn_acceleration")
     robot = {name: min(getattr(config.robot, name), getattr(jackal, name)) for name in limits}
     return {
@@ -74,9 +71,7 @@ def _scenarios(path: Path, config: NavigateConfig) -> Suite:
     grid = read_map(map_path, config.obey_free_thresh, config.cell_m)
     # A file that states another size than the map's means the map to be stretched to it.
     scale = np.array(grid.cells.shape[::-1]) / problems.size * grid.resolution
-    starts, goals = (
-        grid.to_world((cells + 0.5) * scale).tolist() for cells in (problems.starts, problems.goals)
-    )
+    starts, goals = (grid.to_world((cells + 0.5) * scale).tolist() for cells in (problems.starts, problems.goals))
     return Suite(
         [f"problem {number}" for number in range(1, len(starts) + 1)],
         [Course(tuple(start), tuple(goal)) for start, goal in zip(starts, goals, strict=True)],

@@ -5,12 +5,13 @@ import contextlib
 import functools
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 from trundle.sim.portable import Array, F, unregistered
 
@@ -38,6 +39,21 @@ def device(function: F) -> F:
     while unregistered:
         register_jitable(**_OPTIONS)(unregistered.pop())
     return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+@intrinsic
+def _borrow(typing_context: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        view.meminfo = view.meminfo.type(None)
+        return view._getvalue()
+
+    return array(array), generate
+
+
+borrow: Callable[[Array], Array] = _borrow
+"""In a kernel, an array argument without its reference count. Each slice of a counted array is an atomic
+operation, and threads fight over it. The caller must keep the array alive."""
 
 
 def constants(**values: Any) -> Array:

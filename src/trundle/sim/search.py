@@ -80,7 +80,8 @@ def _expand(costs: Array, start: int, goal: int, cut_corners: bool, limit: float
             cost = nodes[cell].cost + costs[r, c] * (_DIAGONAL if step >= 4 else 1.0)
             if node.search == search and (node.closed or cost > node.cost - 1e-3):
                 continue
-            if (least := cost + _octile(r - goal_row, c - goal_column)) <= limit:
+            least = cost + _octile(r - goal_row, c - goal_column)
+            if least <= limit:
                 node.cost, node.search, node.step, node.closed = cost, search, step, False
                 _push(queue, size, (int(least * _PRIORITY_STEPS) << _CELL_BITS) | (r * width + c))
                 size += 1

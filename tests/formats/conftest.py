@@ -45,9 +45,7 @@ def make_bag(tmp_path):
         ros1 = storage == "ros1"
         store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
         if "tf2_msgs/msg/TFMessage" not in store.types:
-            store.register(
-                get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
-            )
+            store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))
 
         def new(name, *fields):
             package, _, kind = name.rpartition("/")
@@ -83,9 +81,7 @@ def make_bag(tmp_path):
                 new("PoseWithCovariance", pose, np.zeros(36)),
                 new("TwistWithCovariance", twist, np.zeros(36)),
             )
-            messages += [
-                (i, "/odom", new("nav_msgs/Odometry", header("odom"), "base_link", *state))
-            ] * odometry
+            messages += [(i, "/odom", new("nav_msgs/Odometry", header("odom"), "base_link", *state))] * odometry
             messages += [(i, "/cmd_vel", twist if ros1 else new("TwistStamped", header(""), twist))]
             messages += [(i, topic, scan) for topic in scans]
 
@@ -97,9 +93,7 @@ def make_bag(tmp_path):
             writer, encode = rosbag2.Writer(path, version=8, storage_plugin=plugin), store.serialize_cdr
         with writer:
             types = {topic: message.__msgtype__ for _, topic, message in messages}
-            connections = {
-                topic: writer.add_connection(topic, kind, typestore=store) for topic, kind in types.items()
-            }
+            connections = {topic: writer.add_connection(topic, kind, typestore=store) for topic, kind in types.items()}
             for i, topic, message in messages:
                 writer.write(connections[topic], 10**18 + i * 10**8, encode(message, types[topic]))
         return path

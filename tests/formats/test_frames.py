@@ -45,9 +45,7 @@ def test_a_tub_with_a_cut_manifest(make_tub):
 def test_a_v1_tub_is_in_numeric_order_with_gaps(tmp_path):
     Image.new("RGB", (160, 120)).save(tmp_path / "a.jpg")
     for index in (10, 9, 2, 30):
-        (tmp_path / f"record_{index}.json").write_text(
-            json.dumps({"cam/image_array": "a.jpg", "user/angle": 1})
-        )
+        (tmp_path / f"record_{index}.json").write_text(json.dumps({"cam/image_array": "a.jpg", "user/angle": 1}))
     (tmp_path / "exclude.json").write_text("[30]")
     tub = read_tub(tmp_path)
     assert (tub.version, [record.index for record in tub.records], tub.skipped) == (
@@ -93,9 +91,7 @@ def test_a_folder_is_in_natural_order_and_other_files_are_passed_over(tmp_path):
 
 
 def test_a_video(tmp_path):
-    imageio.mimwrite(
-        tmp_path / "v.mp4", [np.full((240, 320, 3), (200, 60 * i, 20), np.uint8) for i in range(4)]
-    )
+    imageio.mimwrite(tmp_path / "v.mp4", [np.full((240, 320, 3), (200, 60 * i, 20), np.uint8) for i in range(4)])
     frames = list(read_frames((tmp_path / "v.mp4").rename(tmp_path / "my lap.MP4")))
     assert [frame.name for frame in frames] == [f"my lap.MP4#{i}" for i in range(4)]
     np.testing.assert_allclose(frames[3].image, np.full((120, 160, 3), (200, 180, 20)), atol=8)

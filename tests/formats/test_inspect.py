@@ -7,8 +7,7 @@ import pytest
 from PIL import Image
 
 FILES = {
-    "$a$.yaml": "image: m.png\nresolution: 0.5\norigin: [1, 2, 0.5]\nnegate: 0\n"
-    "free_thresh: 0.1\noccupied_thresh: 0.6",
+    "$a$.yaml": "image: m.png\nresolution: 0.5\norigin: [1, 2, 0.5]\nnegate: 0\nfree_thresh: 0.1\noccupied_thresh: 0.6",
     "route.csv": "x,y\n0,0\n3,4\n3,6\n",
     "track.csv": "# x_m,y_m,w_tr_right_m,w_tr_left_m\n0,0,1,1\n4,0,1,1\n4,3,1,1\n",
     "g.map": "type octile\nheight 1\nwidth 3\nmap\n..@\n",
@@ -47,7 +46,7 @@ def test_json_and_picture(cli, folder, name, expected):
 
 def test_a_bag_as_itself_and_as_a_route(cli, make_bag, tmp_path):
     bag = make_bag()
-    assert "upside_down  True" in cli("inspect", bag, "--out", tmp_path / "bag.svg").out
+    assert "upside_down   True" in cli("inspect", bag, "--out", tmp_path / "bag.svg").out
     assert json.loads(cli("inspect", bag, "--kind", "route", "--json").out)["length_m"] == 0.4
 
 

@@ -107,22 +107,16 @@ def test_a_bad_track_is_refused(tmp_path, array, message):
 
 def test_an_array_is_refused_by_its_header(tmp_path):
     with (tmp_path / "t.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": "<f8", "fortran_order": False, "shape": (10**11, 6)}
-        )
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (10**11, 6)})
     with pytest.raises(UserError, match="under 128 MB"):
         read_track(tmp_path / "t.npy")
 
 
 def test_a_barn_folder(tmp_path):
-    shape = (
-        "<link><collision><geometry><cylinder><radius>0.075</radius></cylinder></geometry></collision></link>"
-    )
+    shape = "<link><collision><geometry><cylinder><radius>0.075</radius></cylinder></geometry></collision></link>"
     model = f"<model><pose>-1 6 0 0 0 0</pose>{shape}</model>"
     for index in (10, 2):
-        (tmp_path / f"world_{index}.world").write_text(
-            f"<sdf><world>{model}<state>{model}</state></world></sdf>"
-        )
+        (tmp_path / f"world_{index}.world").write_text(f"<sdf><world>{model}<state>{model}</state></world></sdf>")
     with pytest.raises(UserError, match=r"path_files/path_2\.npy"):
         read_barn(tmp_path)
     (tmp_path / "path_files").mkdir()

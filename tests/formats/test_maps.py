@@ -16,9 +16,7 @@ GRID = "type octile\nheight 2\nwidth 4\nmap\n.G@O\nTSW.\n"
 
 def save(folder, pixels=GREYS, file="m.png", **keys):
     Image.fromarray(pixels).save(folder / file)
-    lines = [
-        f"{key}: {value}\n" for key, value in (KEYS | {"image": file} | keys).items() if value is not None
-    ]
+    lines = [f"{key}: {value}\n" for key, value in (KEYS | {"image": file} | keys).items() if value is not None]
     (folder / "m.yaml").write_text("".join(lines), encoding="utf-8")
     return folder / "m.yaml"
 

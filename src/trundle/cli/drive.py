@@ -6,12 +6,13 @@ import math
 import sys
 from typing import Any
 
+from trundle.cli.options import POLICY_HELP
 from trundle.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("policy", metavar="POLICY", help="a lane policy: a run folder, an .onnx file or pretrained:NAME")
+    add("policy", metavar="POLICY", help=f"a lane policy: {POLICY_HELP}")
     add("--host", default="127.0.0.1", help="where the simulator runs (default: %(default)s)")
     add("--port", type=int, default=9091, help="its TCP port (default: %(default)s)")
     add("--scene", metavar="NAME", help="the scene to load (default: the open one, or else generated_track)")
@@ -38,9 +39,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("--laps cannot be negative, and --seconds must be above zero; change them.")
     pilot, result = DonkeyPilot(args.policy, args.lost_s, args.throttle_scale), Drive()
     with UnityClient(args.host, args.port, args.scene, args.timeout) as client:
-        print(
-            f"Driving {client.scene or 'the open scene'} at {client.address}; Ctrl-C stops.", file=sys.stderr
-        )
+        print(f"Driving {client.scene or 'the open scene'} at {client.address}; Ctrl-C stops.", file=sys.stderr)
         try:
             drive(client, pilot, result, args.laps, args.seconds, _print_lap)
         except KeyboardInterrupt:

@@ -11,18 +11,12 @@ from trundle.formats.identify import KINDS, inspect_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", type=Path, metavar="FILE", help="a file or folder of any kind that trundle reads"
-    )
+    parser.add_argument("file", type=Path, metavar="FILE", help="a file or folder of any kind that trundle reads")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--out", type=Path, metavar="FILE.png", help="draw it as it was understood")
-    parser.add_argument(
-        "--kind", type=str.lower, choices=KINDS, help="read it as this, in place of the guess"
-    )
+    parser.add_argument("--kind", type=str.lower, choices=KINDS, help="read it as this, in place of the guess")
     parser.add_argument("--topic", help="with --kind route, the bag's odometry topic")
-    parser.add_argument(
-        "--obey-free-thresh", action="store_true", help="let a map's free_thresh make grey 205 free"
-    )
+    parser.add_argument("--obey-free-thresh", action="store_true", help="let a map's free_thresh make grey 205 free")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -32,12 +26,10 @@ def run(args: argparse.Namespace) -> None:
         from trundle.evaluate.file_plots import draw_inspection
 
         if args.out.exists() and args.out.resolve() in (args.file.resolve(), _map_image(inspection.content)):
-            raise UserError(
-                f"--out {args.out} would overwrite the picture that is read; choose another name."
-            )
+            raise UserError(f"--out {args.out} would overwrite the picture that is read; choose another name.")
         save_figure(draw_inspection(inspection), args.file.absolute().name, args.out)
         print(f"Wrote {args.out}", file=sys.stderr)
-    print(json.dumps(inspection.summary) if args.json else "\n".join(_as_lines(inspection.summary)))
+    print(json.dumps(inspection.summary) if args.json else "\n".join(as_lines(inspection.summary)))
 
 
 def _map_image(content: Any) -> Path | None:
@@ -45,11 +37,13 @@ def _map_image(content: Any) -> Path | None:
     return image and image.resolve()
 
 
-def _as_lines(summary: dict[str, Any], indent: str = "") -> list[str]:
+def as_lines(summary: dict[str, Any], indent: str = "") -> list[str]:
     lines = []
     for key, value in summary.items():
+        if value is None or value == {}:
+            continue
         if isinstance(value, dict):
-            lines += [f"{indent}{key}", *_as_lines(value, indent + "  ")]
-        elif value is not None:
-            lines.append(f"{indent + key:<17}{value}")
+            lines += [f"{indent}{key}", *as_lines(value, indent + "  ")]
+        else:
+            lines.append(f"{indent + key:<17} {value}")
     return lines

@@ -1,20 +1,23 @@
 """A camera policy as a Donkey Car part. It needs neither torch, Numba nor the donkeycar package."""
 
+import functools
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from trundle.deploy.policy import Policy, load_policy
-from trundle.errors import UserError
-from trundle.formats.pictures import as_frame
+from trundle.errors import UserError, unknown
+from trundle.formats.pictures import FRAME_SHAPE, as_frame
 from trundle.tasks.lane.controls import HISTORY, STEP_S, remember, to_command
 from trundle.tasks.lane.learned import Perception
 
 __all__ = ["DonkeyPilot"]
 
 _PAUSE_S = 1.0  # After so long a gap between calls, the remembered commands say nothing of the car.
+_STILL = np.array([0.0, -1.0])
 
 
 class DonkeyPilot:
@@ -36,12 +39,7 @@ class DonkeyPilot:
             raise UserError(f"The time to stop without a line cannot be {lost_s}; give seconds above zero.")
         if not 0 <= throttle_scale <= 1:
             raise UserError(f"The throttle scale cannot be {throttle_scale}; give a number from 0 to 1.")
-        self.policy = load_policy(policy, threads=1) if isinstance(policy, str | Path) else policy
-        if set(self.policy.inputs) != {"image", "commands"}:
-            raise UserError(
-                f"A policy for the task {self.policy.task} cannot drive from a camera; "
-                "give a lane policy, such as pretrained:lane."
-            )
+        self._act = _actor(policy, perception)
         self._lost_s, self._throttle_scale = lost_s, throttle_scale
         self._perception = Perception(perception) if math.isfinite(lost_s) else None
         self.reset()
@@ -69,10 +67,8 @@ class DonkeyPilot:
         # None would leave the last outputs in force, and an exception would leave them on the motors.
         steering, throttle, self.stopped = 0.0, 0.0, "no picture"
         if (frame := _frame(image)) is not None:
-            action = self.policy({"image": frame[None], "commands": self.commands[None]})[0]
-            steering, throttle = to_command(
-                action.clip(-1, 1) if np.isfinite(action).all() else np.array([0, -1])
-            )
+            action = self._act(frame[None], self.commands[None])[0]
+            steering, throttle = to_command(action.clip(-1, 1) if np.isfinite(action).all() else _STILL)
             self.stopped = None
             if self._line_is_lost(frame):
                 throttle, self.stopped = 0.0, "line lost"
@@ -88,6 +84,26 @@ class DonkeyPilot:
 
     def shutdown(self) -> None:
         self.reset()
+
+
+def _actor(
+    policy: str | Path | Policy, perception: str | Path | None
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """From batches of pictures and past commands to actions."""
+    if (name := str(policy).lower()).startswith("baseline:"):
+        # The baselines need OpenCV, which a car that runs a network can do without.
+        from trundle.tasks.lane.baselines import follow_line
+        from trundle.tasks.lane.detectors import DETECTORS, make_detector
+
+        if (detector := name.removeprefix("baseline:")) not in DETECTORS:
+            raise unknown("camera baseline", detector, DETECTORS)
+        return functools.partial(follow_line, make_detector(detector, perception=perception))
+    loaded = policy if isinstance(policy, Policy) else load_policy(policy, threads=1)
+    if "image" not in loaded.inputs or not loaded.accepts({"image": FRAME_SHAPE, "commands": (2 * HISTORY,)}):
+        raise UserError(
+            f"The policy {loaded.path} does not drive from a camera; give a lane policy, such as pretrained:lane."
+        )
+    return lambda images, commands: loaded({"image": images, "commands": commands})
 
 
 def _frame(image: np.ndarray | None) -> np.ndarray | None:

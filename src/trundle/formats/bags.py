@@ -79,9 +79,7 @@ class Bag:
         kind, choices = types[0].rsplit("/", 1)[1], self.topics_of(types)
         if not choices:
             others = ", ".join(list(self.topics)[:20]) or "none"
-            raise UserError(
-                f"The bag {self.path} has no {kind} messages (its topics: {others}); record them."
-            )
+            raise UserError(f"The bag {self.path} has no {kind} messages (its topics: {others}); record them.")
         if topic is not None:
             if matches := [name for name in choices if name.lstrip("/") == topic.lstrip("/")]:
                 return matches[0]
@@ -129,9 +127,7 @@ class Bag:
         if (common := next((frame for frame in sensor if frame in body), None)) is None:
             return None
         pose = np.linalg.solve(body[common], sensor[common])
-        return Mount(
-            float(pose[0, 3]), float(pose[1, 3]), math.atan2(pose[1, 0], pose[0, 0]), bool(pose[2, 2] < 0)
-        )
+        return Mount(float(pose[0, 3]), float(pose[1, 3]), math.atan2(pose[1, 0], pose[0, 0]), bool(pose[2, 2] < 0))
 
     def _messages(self, topic: str, limited: bool = True) -> Any:
         if limited and self.topics[topic].messages > MAX_MESSAGES:
@@ -150,9 +146,11 @@ class Bag:
             else:
                 decode = get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
             wanted = [connection for connection in reader.connections if connection.topic == topic]
-            start = reader.start_time
+            start, connection = reader.start_time, None
             for connection, nanoseconds, data in reader.messages(connections=wanted):
                 yield (nanoseconds - start) / 1e9, decode(data, connection.msgtype)
+            if connection is None:
+                raise ValueError(f"it lists messages on {topic} and holds none")
 
 
 def _matrix(transform: Any) -> np.ndarray:
@@ -206,9 +204,7 @@ def _opened(path: Path) -> Iterator[Any]:
     except Exception as error:  # Each storage library and decompressor raises errors of its own.
         reason = " ".join(str(error).split())[:160].rstrip(".")
         repair = "rosbag reindex" if ros1 else "ros2 bag reindex"
-        raise UserError(
-            f"The bag {path} cannot be read ({reason}); copy it again or try `{repair}`."
-        ) from None
+        raise UserError(f"The bag {path} cannot be read ({reason}); copy it again or try `{repair}`.") from None
 
 
 def read_bag(path: str | Path) -> Bag:

@@ -47,13 +47,9 @@ def _from_folder(folder: Path) -> Iterator[Frame]:
             continue
         yield Frame(file.name, image)
     if len(broken) == len(files):
-        raise UserError(
-            f"The folder {folder} has no readable pictures; give one with JPEG or PNG files in it."
-        )
+        raise UserError(f"The folder {folder} has no readable pictures; give one with JPEG or PNG files in it.")
     if broken:
-        warnings.warn(
-            f"Skipped {len(broken)} unreadable pictures in {folder}, first {broken[0]}.", stacklevel=2
-        )
+        warnings.warn(f"Skipped {len(broken)} unreadable pictures in {folder}, first {broken[0]}.", stacklevel=2)
 
 
 def _from_video(path: Path) -> Iterator[Frame]:

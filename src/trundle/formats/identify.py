@@ -77,9 +77,7 @@ def _guess(path: Path) -> str:
 def _is_track(table: Table) -> bool:
     if named_xy(table):
         return width_columns(table) is not None
-    return table.width == 6 or (
-        table.width == 4 and not table.counts(0, 1) and not (table.values[:, 2:] < 0).any()
-    )
+    return table.width == 6 or (table.width == 4 and not table.counts(0, 1) and not (table.values[:, 2:] < 0).any())
 
 
 def _map(path: Path, obey_free_thresh: bool) -> Inspection:

@@ -73,9 +73,7 @@ def _number(path: Path, key: str, text: str, low: float, high: float) -> float:
     except ValueError:
         value = math.nan
     if not low <= value <= high:
-        raise UserError(
-            f"`{key}` in the map {path} is '{text[:40]}'; give a number from {low:g} to {high:g}."
-        )
+        raise UserError(f"`{key}` in the map {path} is '{text[:40]}'; give a number from {low:g} to {high:g}.")
     return value
 
 

@@ -24,9 +24,7 @@ def read_grid(path: Path, cell_m: float = 1.0) -> GridMap:
     head = text[: start.start()] if start else ""
     sizes = {key.lower(): int(n) for key, n in re.findall(r"\b(height|width)\s+(\d{1,12})", head, re.I)}
     if not (start and sizes.get("width") and sizes.get("height")):
-        raise UserError(
-            f"The map {path} is no MovingAI grid; begin it with `height H`, `width W` and `map` lines."
-        )
+        raise UserError(f"The map {path} is no MovingAI grid; begin it with `height H`, `width W` and `map` lines.")
     width, height = sizes["width"], sizes["height"]
     check_size(path, width, height)
     rows = text[start.end() :].split(maxsplit=height)

@@ -19,9 +19,7 @@ def length(points: np.ndarray) -> float:
 
 def check_coordinates(values: np.ndarray, source: str) -> None:
     if not (np.abs(values) <= MAX_COORDINATE_M).all():
-        raise UserError(
-            f"The {source} has a position that is NaN or beyond {MAX_COORDINATE_M:g} m; remove it."
-        )
+        raise UserError(f"The {source} has a position that is NaN or beyond {MAX_COORDINATE_M:g} m; remove it.")
 
 
 def named_xy(table: Table) -> tuple[int, int] | None:
@@ -31,7 +29,5 @@ def named_xy(table: Table) -> tuple[int, int] | None:
     if x is not None and y is not None:
         return x, y
     if table.find("lat", "latitude", "lat_deg", "latitude_deg") is not None:
-        raise UserError(
-            f"The {table.source} is in latitude and longitude; project it to metres, as UTM does."
-        )
+        raise UserError(f"The {table.source} is in latitude and longitude; project it to metres, as UTM does.")
     return None

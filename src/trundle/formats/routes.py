@@ -58,9 +58,7 @@ def routes_from_table(table: Table) -> list[Route]:
         # The scenes count frames at different rates, but all are annotated every 0.4 s.
         gaps = np.diff(times[order])[np.diff(people[order]) == 0]
         times = times * PEDESTRIAN_ROW_S / (np.median(gaps[gaps > 0]) if gaps.any() else 1.0)
-    return _usable(
-        [_route(points[rows], None if times is None else times[rows]) for rows in groups], table.source
-    )
+    return _usable([_route(points[rows], None if times is None else times[rows]) for rows in groups], table.source)
 
 
 def route_layout(table: Table) -> Layout:

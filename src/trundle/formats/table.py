@@ -138,9 +138,7 @@ def _choose_dialect(sample: Sequence[str]) -> _Dialect:
     marks = {
         found[1]
         for cell in cells
-        if not _AMBIGUOUS.fullmatch(cell)
-        and (found := _DECIMAL_MARK.search(cell))
-        and cell.count(found[1]) == 1
+        if not _AMBIGUOUS.fullmatch(cell) and (found := _DECIMAL_MARK.search(cell)) and cell.count(found[1]) == 1
     }
     # A mark groups thousands only where the file's other numbers show that its decimal mark is the other one.
     return _Dialect(best.separator, "," if marks == {"."} else "." if marks == {","} else "")

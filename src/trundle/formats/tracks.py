@@ -78,9 +78,7 @@ def _track(rows: np.ndarray, source: str, scale: float) -> Track:
         return Track(points, None, None, closed)
     left, right = (rows[:, 3], rows[:, 2]) if rows.shape[1] == 4 else _border_widths(rows)
     if min(left.min(), right.min()) < 0 or not (left + right).all():
-        raise UserError(
-            f"The {source} has a width of zero or less; its columns are x, y, right and left width."
-        )
+        raise UserError(f"The {source} has a width of zero or less; its columns are x, y, right and left width.")
     return Track(points, left, right, closed)
 
 

@@ -73,9 +73,7 @@ def read_tub(path: str | Path) -> Tub:
     """Read a tub's records, and warn of those that are damaged or have no picture."""
     folder = _folder(Path(path))
     if not is_tub(folder):
-        raise UserError(
-            f"{folder} is no tub; give a folder with a manifest.json or with record_N.json files."
-        )
+        raise UserError(f"{folder} is no tub; give a folder with a manifest.json or with record_N.json files.")
     version = 2 if (folder / "manifest.json").exists() or any(folder.glob("*.catalog")) else 1
     pictures = find_in(folder, "images") or folder
     present = {entry.name for entry in pictures.glob("*")}
@@ -138,9 +136,7 @@ def _v2(folder: Path) -> Iterator[tuple[int, bool, Any]]:
         found = [file.name for file in sorted(folder.glob("[!.]*.catalog"), key=natural_order)]
         if not found:
             raise UserError(f"{manifest} lists no catalogs, and none is beside it; give a Donkey Car tub.")
-        warnings.warn(
-            f"The tub {folder} has no whole manifest, so deleted records are read too.", stacklevel=3
-        )
+        warnings.warn(f"The tub {folder} has no whole manifest, so deleted records are read too.", stacklevel=3)
         contents = {"paths": found}
     deleted = _indexes(contents.get("deleted_indexes"))
     position = 0

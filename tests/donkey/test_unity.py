@@ -140,9 +140,7 @@ def test_a_server_that_never_greets(server):
         UnityClient(HOST, server.port, timeout_s=0.2)
 
 
-@pytest.mark.parametrize(
-    ("fate", "message"), [("silent", "sent no picture"), ("dead", "closed the connection")]
-)
+@pytest.mark.parametrize(("fate", "message"), [("silent", "sent no picture"), ("dead", "closed the connection")])
 def test_a_server_that_stops_mid_lap(server, fate, message):
     with UnityClient(HOST, server.port) as client, pytest.raises(UserError, match=message):
         client.next_frame()

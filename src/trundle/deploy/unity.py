@@ -23,6 +23,10 @@ _PAUSE_S = 0.1  # Older builds parse each read as one object, so set-up messages
 _HANDSHAKE = ("scene_selection_ready", "scene_names", "car_loaded")
 
 
+class SimulatorLostError(UserError, ConnectionError):
+    """The simulator has died or gone silent."""
+
+
 @dataclass(frozen=True)
 class Telemetry:
     """The newest frame, with the events of those skipped before it. A number that was not sent is NaN."""
@@ -192,7 +196,7 @@ class UnityClient:
                 raise self._error()
 
     def _error(self) -> UserError:
-        return UserError(
+        return SimulatorLostError(
             f"The simulator at {self.address} {self._failure}; check that it is running, and start again."
         )
 

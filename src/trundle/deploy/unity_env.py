@@ -1,21 +1,21 @@
 """The Unity Donkey simulator as a Gymnasium environment, `trundle/Donkey-v0`."""
 
 import math
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field
 
 from trundle.deploy.unity import Telemetry, UnityClient
+from trundle.deploy.unity_config import UnitySettings
 from trundle.deploy.unity_course import MAX_CTE, Referee
 from trundle.errors import UserError
 from trundle.formats.pictures import FRAME_SHAPE
-from trundle.settings import Settings, build
-from trundle.tasks.lane.config import Hough, LaneWeights
+from trundle.settings import build
+from trundle.tasks.lane.config import LaneWeights
 from trundle.tasks.lane.controls import HISTORY, STEP_S, remember, to_command
-from trundle.tasks.lane.detectors import make_detector
+from trundle.tasks.lane.hough import find_line
 from trundle.tasks.lane.learned import Perception
 from trundle.tasks.lane.percepts import GEOMETRY
 from trundle.tasks.lane.rewards import donkey_reward, line_reward
@@ -25,47 +25,29 @@ _GEOMETRY_BOUND = 10.0
 _BLIND_FRAMES = round(3.0 / STEP_S)
 
 
-class UnitySettings(Settings):
-    host: str = "127.0.0.1"
-    port: int = 9091
-    scene: str | None = None
-    observation: Literal["perception", "pixels"] = "perception"
-    reward: Literal["line", "donkey"] = "line"
-    detector: Literal["hough", "learned"] = "learned"
-    hough: Hough = Hough()
-    max_cte: float | None = Field(None, gt=0)
-    max_steps: int = Field(2000, ge=1)
-    settle_s: float = Field(1.0, ge=0, le=60)
-    timeout_s: float = 6.0
-
-
 class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
     """One car in real time, with the `lane` task's observation, action and rewards.
 
     It connects at the first `reset`. Seeds do not reach Unity. The keyword arguments are `UnitySettings`.
     """
 
-    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 20, "max_envs": 1}  # noqa: RUF012
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012
 
     # A second connection would put a second car on the same road, and its choice of scene would end the
     # first one's. So environments for one address, such as training's and validation's, take turns.
     _drivers: ClassVar[dict[tuple[str, int], "UnityEnv"]] = {}
 
-    policy_kwargs: ClassVar = {"observation": "pixels"}
-    """The settings under which an exported policy runs: it has the perception network inside."""
-
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
         self.settings = build(UnitySettings, settings)
         self.render_mode = render_mode
         self.action_space = spaces.Box(-1.0, 1.0, (2,), np.float32)
-        self._perception = Perception() if self.settings.observation == "perception" else None
-        parts: dict[str, spaces.Space[Any]] = {"commands": spaces.Box(-1.0, 1.0, (2 * HISTORY,), np.float32)}
-        if self._perception:
-            parts["geometry"] = spaces.Box(-_GEOMETRY_BOUND, _GEOMETRY_BOUND, (len(GEOMETRY),), np.float32)
+        self.perception = Perception(self.settings.perception)
+        self.parts = {"commands": spaces.Box(-1.0, 1.0, (2 * HISTORY,), np.float32)}
+        if self.settings.observation == "pixels":
+            self.parts["image"] = spaces.Box(0, 255, FRAME_SHAPE, np.uint8)
         else:
-            parts["image"] = spaces.Box(0, 255, FRAME_SHAPE, np.uint8)
-        self.observation_space = spaces.Dict(parts)
-        self._detect = make_detector(self.settings.detector, self.settings.hough)
+            self.parts["geometry"] = spaces.Box(-_GEOMETRY_BOUND, _GEOMETRY_BOUND, (len(GEOMETRY),), np.float32)
+        self.observation_space = spaces.Dict(dict(self.parts))
         self._address = self.settings.host, self.settings.port
         self._client: UnityClient | None = None
         self._frame: Telemetry | None = None
@@ -82,20 +64,18 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
             self.close()
             raise
         if settings.reward == "donkey" and math.isnan(self._frame.cte):
-            raise UserError(
-                "The donkey reward needs `cte`; turn on extended telemetry in the simulator's menu."
-            )
+            raise UserError("The donkey reward needs `cte`; turn on extended telemetry in the simulator's menu.")
         max_cte = settings.max_cte or (MAX_CTE if settings.reward == "donkey" else None)
         self._referee = Referee(client.scene, max_cte)
         self._steps = self._blind = 0
         self._commands[:] = 0.0
-        return self._observe(self._frame), {}
+        return self._look(self._frame)[0], {}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if self._frame is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         if self._client is None:
-            return self._observe(self._frame), 0.0, False, True, {"outcome": "interrupted"}
+            return self._look(self._frame)[0], 0.0, False, True, {"outcome": "interrupted"}
         steering, throttle = to_command(np.nan_to_num(action).clip(-1.0, 1.0))
         remember(self._commands, steering, throttle)
         try:
@@ -106,7 +86,7 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
             self._frame = None
             raise
         self._steps += 1
-        column = self._detect(frame.image) if self.settings.reward == "line" else None
+        obs, column = self._look(frame)
         self._blind = self._blind + 1 if column is None and math.isnan(frame.cte) else 0
         # With extended telemetry off, only the picture can tell that the car has left the course.
         failure = self._referee.judge(frame) or ("off_course" if self._blind >= _BLIND_FRAMES else None)
@@ -117,7 +97,7 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
         info = {"speed": frame.speed, "cte": frame.cte, "column": column}
         info |= {"outcome": outcome, "is_success": outcome == "success"} if outcome else {}
         reward = self._reward(frame, column, crashed=failure in ("collision", "off_course"))
-        return self._observe(frame), reward, bool(failure), bool(outcome and not failure), info
+        return obs, reward, bool(failure), bool(outcome and not failure), info
 
     def render(self) -> Any:
         return self._frame.image.copy() if self._frame and self.render_mode == "rgb_array" else None
@@ -127,12 +107,6 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
             self._client.close()
             self._client = None
             del self._drivers[self._address]
-
-    def finish_policy(self, model: Any) -> Any:
-        """Make an exported policy take the picture."""
-        from trundle.tasks.lane.joining import put_in_front
-
-        return put_in_front(self._perception.path, model) if self._perception else model
 
     def _take_the_car(self) -> UnityClient:
         driver = self._drivers.get(self._address)
@@ -146,14 +120,19 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
         self._drivers[self._address] = self
         return self._client
 
-    def _observe(self, frame: Telemetry) -> Observation:
-        if self._perception is None:
-            return {"commands": self._commands.copy(), "image": frame.image.copy()}
-        geometry = self._perception.read(frame.image[None]).geometry[0]
-        return {
-            "commands": self._commands.copy(),
-            "geometry": geometry.clip(-_GEOMETRY_BOUND, _GEOMETRY_BOUND),
-        }
+    def _look(self, frame: Telemetry) -> tuple[Observation, int | None]:
+        """The observation, and the line's column in the picture."""
+        settings, obs = self.settings, {"commands": self._commands.copy()}
+        if settings.observation == "perception" or settings.detector == "learned":
+            percepts = self.perception.read(frame.image[None])
+        if settings.observation == "pixels":
+            obs["image"] = frame.image.copy()
+        else:
+            obs["geometry"] = percepts.geometry[0].clip(-_GEOMETRY_BOUND, _GEOMETRY_BOUND)
+        if settings.detector == "hough":
+            return obs, find_line(frame.image, settings.hough)
+        column = percepts.line()[0]
+        return obs, None if np.isnan(column) else int(column)
 
     def _reward(self, frame: Telemetry, column: int | None, crashed: bool) -> float:
         speed = 0.0 if math.isnan(frame.speed) else frame.speed

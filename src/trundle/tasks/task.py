@@ -73,9 +73,7 @@ class Task:
         return build(self.config, self.presets[self.preset_name(preset)], *layers, prefix=prefix)
 
     def simulator_class(self, config: TaskConfig) -> "type[Simulator[Any]]":
-        return pkgutil.resolve_name(
-            self.simulator if isinstance(self.simulator, str) else self.simulator(config)
-        )
+        return pkgutil.resolve_name(self.simulator if isinstance(self.simulator, str) else self.simulator(config))
 
     def simulate(
         self,
@@ -104,12 +102,12 @@ def get_task(name: str) -> Task:
     for task, gym_id in GYM_IDS.items():
         if name.lower() in (task, gym_id.lower()):
             return pkgutil.resolve_name(f"trundle.tasks.{task}.config:TASK")
+    if name.lower() in ("donkey", "trundle/donkey-v0"):  # Not in `GYM_IDS`: it needs a simulator outside.
+        return pkgutil.resolve_name("trundle.deploy.unity_config:TASK")
     import gymnasium
 
     # A name may come from a stored file, so "module:Env-v0" is never imported here.
     if name not in gymnasium.registry:
         problem = unknown("task", name, GYM_IDS)
-        raise UserError(
-            f"{str(problem)[:-1]}, or give a Gymnasium id (--plugin imports the module that registers it)."
-        )
+        raise UserError(f"{str(problem)[:-1]}, or give a Gymnasium id (--plugin imports the module that registers it).")
     return Task(name, GymConfig, {"default": {"id": name}}, "trundle.tasks.foreign:GymSimulator")

@@ -1,14 +1,11 @@
 """Options that several verbs share, and a flag for every setting."""
 
 import argparse
-import importlib
-import runpy
-import sys
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from trundle.errors import UserError
+from trundle.runs.plugins import load_plugin
 from trundle.settings import nest
 
 POLICY_HELP = "a run folder, an .onnx file, pretrained:NAME or baseline:NAME"
@@ -26,18 +23,14 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         help="your own Python file or module, with reward terms, encoders or environments",
     )
     parser.set_defaults(settings={})
-    parser.epilog = (
-        "Every setting is a flag too, such as `--env.sensors rays`; `trundle train TASK --help` lists them."
-    )
+    parser.epilog = "Every setting is a flag too, such as `--env.sensors rays`; `trundle train TASK --help` lists them."
 
 
 def add_episode_options(parser: argparse.ArgumentParser) -> None:
     """What `eval` and `watch` need to name the same episodes."""
     parser.add_argument("policy", metavar="POLICY", help=POLICY_HELP)
     parser.add_argument("--task", help="for a policy that does not know its own")
-    parser.add_argument(
-        "--suite", metavar="FILE", type=Path, help="fixed episodes instead of generated worlds"
-    )
+    parser.add_argument("--suite", metavar="FILE", type=Path, help="fixed episodes instead of generated worlds")
     parser.add_argument("--seed", metavar="N", type=int, default=0, help="which worlds (default 0)")
     parser.add_argument(
         "--split",
@@ -50,9 +43,7 @@ def add_episode_options(parser: argparse.ArgumentParser) -> None:
 
 def episode_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those options as the keyword arguments of `trundle.score` and `trundle.watch`."""
-    return {
-        key: getattr(args, key) for key in ("task", "suite", "seed", "split", "preset", "config")
-    } | args.settings
+    return {key: getattr(args, key) for key in ("task", "suite", "seed", "split", "preset", "config")} | args.settings
 
 
 def _value(text: str) -> Any:
@@ -62,21 +53,6 @@ def _value(text: str) -> Any:
     except (tomllib.TOMLDecodeError, RecursionError):
         return None if text.lower() == "none" else text
     return value if isinstance(value, int | float | str | list | dict) else text
-
-
-def load_plugin(name: str) -> None:
-    if name.lower().endswith(".py"):
-        if not Path(name).is_file():
-            raise UserError(f"The plugin {name} does not exist; check the path.")
-        runpy.run_path(name, run_name=Path(name).stem)
-        return
-    sys.path.append(str(Path.cwd()))
-    try:
-        importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise UserError(
-            f"The module {name} cannot be imported ({error}); install it, or name a .py file."
-        ) from None
 
 
 def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:

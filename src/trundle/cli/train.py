@@ -13,16 +13,10 @@ from trundle.cli.options import add_settings
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     # `--help` is an ordinary flag here, so that it can list the settings of the task and preset given with it.
     parser._optionals.conflict_handler = "resolve"
-    parser.add_argument(
-        "-h", "--help", action="store_const", const=parser, help="show this; with a TASK, its settings"
-    )
-    parser.add_argument(
-        "task", metavar="TASK", nargs="?", help="follow, navigate, waypoints, lane or a Gymnasium id"
-    )
+    parser.add_argument("-h", "--help", action="store_const", const=parser, help="show this; with a TASK, its settings")
+    parser.add_argument("task", metavar="TASK", nargs="?", help="follow, navigate, waypoints, lane or a Gymnasium id")
     parser.add_argument("--algo", metavar="ppo|sac", help="the learner")
-    parser.add_argument(
-        "--steps", metavar="N", type=count, help="environment steps, such as 500000, 5e6 or 5M"
-    )
+    parser.add_argument("--steps", metavar="N", type=count, help="environment steps, such as 500000, 5e6 or 5M")
     parser.add_argument("--seed", metavar="N", type=int, help="default 0")
     parser.add_argument("--out", metavar="DIR", help="the run folder (default runs/TASK-N)")
     parser.add_argument("--resume", action="store_true", help="go on from the run's last checkpoint")
@@ -65,6 +59,8 @@ class _Display:
         self._printed = 0.0
 
     def __call__(self, progress: Any) -> None:
+        if not progress.steps_per_s:
+            return
         left = round((progress.total - progress.steps) / progress.steps_per_s)
         text = f"{progress.steps / progress.total:4.0%}  {left // 60}:{left % 60:02d} left  {progress.steps_per_s:,.0f} steps/s"
         if progress.validation:

@@ -1,26 +1,25 @@
 """`trundle.train` and `trundle.export`: a run from its settings to its report."""
 
-import itertools
-import json
+import errno
 import re
+import signal
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trundle import threads as thread_setting
 from trundle.errors import UserError
-from trundle.files import write_text
-from trundle.runs.config import RunConfig, read_config, resolve
-from trundle.runs.folder import RunFolder
+from trundle.runs.config import RunConfig, read_config
+from trundle.runs.folder import RunFolder, locked
+from trundle.runs.starting import resolve_new, resolve_resumed
 from trundle.settings import Layer, describe, merge
-from trundle.tasks.task import GYM_IDS, get_task
+from trundle.tasks.task import GYM_IDS
 
 if TYPE_CHECKING:
     from trundle.runs.training import Progress, Training
-
-RESULT_FORMAT = "trundle-result/1"
 
 
 @dataclass(frozen=True)
@@ -60,61 +59,66 @@ def train(
     layers = [read_config(config), given]
     if threads is not None and threads < 1:
         raise UserError(f"Cannot train on {threads} threads; ask for at least 1.")
-    folder = RunFolder(out) if out is not None else _default_folder(resolve(*layers).task, resume)
-    _settle(folder, layers, resume, warn=True)  # Mistakes surface before torch is loaded or a folder is made.
-
-    from trundle.runs.training import Training
-
-    with thread_setting.using(threads), folder.lock():
-        resolved = _settle(folder, layers, resume)
-        checkpoint = folder.load_checkpoint() if resume else None
-        training = Training(resolved, folder, checkpoint)
-        del checkpoint  # It may hold a second copy of a replay buffer.
-        try:
-            if training.learner.steps < resolved.learner.steps:
-                folder.result.unlink(missing_ok=True)
-                folder.write_config(resolved)
-            training.run(on_progress)
-        finally:
-            training.close()
-        if not folder.result.exists():
-            _finish(training)
-    score = json.loads(folder.result.read_text())["test"]
+    folder = RunFolder(out) if out is not None else _default_folder(resolve_new(*layers).task, resume)
+    _settle(folder, layers, resume)  # Mistakes surface before a folder is made.
+    with _disk_checked(folder), locked(folder.path):
+        resolved = _settle(folder, layers, resume)  # Another process may have come first.
+        if resume and not folder.config.exists():
+            warnings.warn(f"{folder.path} holds no run to resume, so a new one starts.", stacklevel=2)
+        if not (folder.finished() and resolved.learner.steps == folder.read_config().learner.steps):
+            _train(resolved, folder, threads, on_progress)
+    score = folder.read_result()["test"]
     return Run(folder.path, folder.policy, folder.report if score else None, score)
 
 
 def _default_folder(task: str, resume: bool) -> RunFolder:
-    """The first free `runs/TASK-N`, or the last one that is taken."""
+    """The next `runs/TASK-N`, or the last one that is taken."""
     name = re.sub(r"\W+", "-", task)
-    folders = (RunFolder(Path("runs", f"{name}-{number}")) for number in itertools.count(1))
-    taken = list(itertools.takewhile(RunFolder.holds_run, folders))
-    return taken[-1] if resume and taken else RunFolder(Path("runs", f"{name}-{len(taken) + 1}"))
+    matches = (re.fullmatch(rf"{name}-([0-9]+)", path.name) for path in Path("runs").glob("*"))
+    last = max((int(match[1]) for match in matches if match), default=0)
+    return RunFolder(Path("runs", f"{name}-{last if resume and last else last + 1}"))
 
 
-def _settle(folder: RunFolder, layers: list[Layer], resume: bool, warn: bool = False) -> RunConfig:
+def _settle(folder: RunFolder, layers: list[Layer], resume: bool) -> RunConfig:
     """The config to train with, if the folder may take it."""
-    if not resume or not folder.config.exists():
-        config = resolve(*layers)
-        if folder.holds_run() or folder.checkpoints():
-            fix = "restore its config.toml" if resume else "add --resume to go on with it"
-            raise UserError(f"{folder.path} already holds a run; {fix}, or pick another --out.")
-        if resume and warn:
-            warnings.warn(f"{folder.path} holds no run to resume, so a new one starts.", stacklevel=3)
-        return config
-    stored, asked = folder.read_config(), merge(*layers)
-    if "task" in asked and get_task(str(asked["task"])).name != stored.task:
-        raise UserError(
-            f"The run in {folder.path} is for {stored.task}, not {asked['task']}; pick another --out."
-        )
-    config = resolve(read_config(folder.config), *layers)
-    for (name, old, _), (_, new, _) in zip(describe(stored), describe(config), strict=False):
-        longer = name == f"{stored.algo}.steps" and new > old
-        if new != old and name != "device" and not longer:
-            raise UserError(
-                f"The run in {folder.path} has {name} = {old}, and --resume cannot change it to {new}; "
-                "start a new run with --init instead."
-            )
+    if resume and folder.config.exists():
+        return resolve_resumed(folder, *layers)
+    if resume and not folder.holds_run() and not merge(*layers).keys() & {"task", "init"}:
+        raise UserError(f"{folder.path} holds no run to resume; check --out, or name a task to start one.")
+    config = resolve_new(*layers)
+    if folder.holds_run():
+        fix = "restore its config.toml" if resume else "add --resume to go on with it"
+        raise UserError(f"{folder.path} already holds a run; {fix}, or pick another --out.")
     return config
+
+
+@contextmanager
+def _disk_checked(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        kept = "".join(path.name for path in folder.checkpoints()[-1:]) or "the start"
+        raise UserError(
+            f"The disk under {folder.path} is full; free some space, and --resume falls back to {kept}."
+        ) from None
+
+
+def _train(
+    config: RunConfig, folder: RunFolder, threads: int | None, on_progress: Callable[["Progress"], None]
+) -> None:
+    from trundle.runs.training import Interrupted, Training
+
+    with thread_setting.using(threads):
+        with closing(Training(config, folder, folder.load_checkpoint(set_aside=True))) as training:
+            folder.result.unlink(missing_ok=True)
+            folder.write_config(config)
+            training.run(on_progress)
+        try:
+            _finish(training)
+        except KeyboardInterrupt:
+            raise Interrupted(folder, signal.SIGINT) from None
 
 
 def _finish(training: "Training") -> None:
@@ -132,12 +136,7 @@ def _finish(training: "Training") -> None:
         score = trial.run(config.report.episodes, PICTURES if config.task in GYM_IDS else 0)
         write_report(folder.report, trial, score, training.rows, list(describe(config)))
         test = score.to_json()
-    result = {
-        "format": RESULT_FORMAT,
-        "best_step": training.best["step"] or training.learner.steps,
-        "test": test,
-    }
-    write_text(folder.result, json.dumps(result, indent=2) + "\n")
+    folder.write_result(training.best["step"] or training.learner.steps, test)
 
 
 def export(
@@ -149,9 +148,7 @@ def export(
     if path.suffix.lower() != ".onnx":
         raise UserError(f"A policy cannot be written to {path}; give a name that ends in .onnx.")
     if out is None and (stochastic or logprob):
-        raise UserError(
-            "That export would replace the run's deterministic policy.onnx; give it an --out of its own."
-        )
+        raise UserError("That export would replace the run's deterministic policy.onnx; give it an --out of its own.")
     from trundle.runs.exporting import write_policy
 
     write_policy(config, folder.best_weights(), path, stochastic, logprob)

@@ -88,7 +88,7 @@ def resolve(*layers: Layer) -> RunConfig:
         raise UserError(f"No task is named; choose from {', '.join(GYM_IDS)}, or give a Gymnasium id.")
     task = get_task(given["task"])
     preset = task.preset_name(given.get("preset"))
-    recipe_name = task.name if task.name in GYM_IDS else "gymnasium"
+    recipe_name = task.name if task.name in (*GYM_IDS, "donkey") else "gymnasium"
     recipe = read_toml(RECIPES / f"{recipe_name}.toml")
     for_preset = recipe.pop("presets", {}).get(preset, {})
     algo = str(merge(recipe, for_preset, given).get("algo", "ppo")).lower()

@@ -1,5 +1,7 @@
 """The files of a run."""
 
+import json
+import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,11 +12,34 @@ import tomli_w
 from filelock import FileLock, Timeout
 
 from trundle.errors import UserError
-from trundle.files import write_text
+from trundle.files import read_text, write_text
 from trundle.runs.config import FORMAT, RunConfig, read_config, resolve
 from trundle.settings import describe
 
+RESULT_FORMAT = "trundle-result/1"
 KEPT_CHECKPOINTS = 2
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Have a folder to oneself. The operating system holds the lock, so a killed process leaves no stale one."""
+    if path.is_file():
+        raise UserError(f"{path} is a file; give --out a folder.")
+    is_new = not path.exists()
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"Another process is training in {path}; wait for it, or pick another --out.") from None
+    try:
+        for leftover in (*path.glob(".*.partial.*"), *path.glob("checkpoints/.*.partial.*")):
+            leftover.unlink()
+        yield
+    finally:
+        if is_new and {file.name for file in path.glob("*")} <= {".lock"}:  # It never got going.
+            shutil.rmtree(path, ignore_errors=True)
+        lock.release()
 
 
 class RunFolder:
@@ -28,30 +53,26 @@ class RunFolder:
         self.result = self.path / "result.json"
         """Written last: a run that has one is finished."""
 
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Held by the operating system, so a killed process leaves no stale lock."""
-        if self.path.is_file():
-            raise UserError(f"{self.path} is a file; give a folder for the run.")
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise UserError(
-                f"Another process is training in {self.path}; wait for it, or pick another --out."
-            ) from None
-        try:
-            for leftover in (*self.path.glob(".*.partial.*"), *self.path.glob("checkpoints/.*.partial.*")):
-                leftover.unlink()
-            yield
-        finally:
-            lock.release()
-
     def holds_run(self) -> bool:
-        return any(
-            path.exists() for path in (self.config, self.metrics, self.policy, self.report, self.result)
-        )
+        files = (self.config, self.metrics, self.policy, self.report, self.result)
+        return any(path.exists() for path in files) or bool(self.checkpoints())
+
+    def finished(self) -> bool:
+        return self.result.exists() and self.policy.exists()
+
+    def write_result(self, best_step: int, test: dict[str, Any] | None) -> None:
+        result = {"format": RESULT_FORMAT, "best_step": best_step, "test": test}
+        write_text(self.result, json.dumps(result, indent=2) + "\n")
+
+    def read_result(self) -> dict[str, Any]:
+        try:
+            result = json.loads(read_text(self.result, "result", limit_mb=4))
+            version = result["format"]
+        except (json.JSONDecodeError, RecursionError, KeyError, TypeError):
+            raise UserError(f"{self.result} is damaged; delete it, and --resume writes it anew.") from None
+        if version != RESULT_FORMAT:
+            raise UserError(f"{self.result} has the format {version}; upgrade trundle, which reads {RESULT_FORMAT}.")
+        return result
 
     def write_config(self, config: RunConfig) -> None:
         unset = [name for name, value, _ in describe(config) if value is None]  # TOML has no null.
@@ -60,9 +81,7 @@ class RunFolder:
 
     def read_config(self) -> RunConfig:
         if not self.config.is_file():
-            raise UserError(
-                f"{self.path} is no run folder, as it has no config.toml; give a folder made by `train`."
-            )
+            raise UserError(f"{self.path} is no run folder, as it has no config.toml; give a folder made by `train`.")
         return resolve(read_config(self.config))
 
     def checkpoints(self) -> list[Path]:
@@ -77,8 +96,8 @@ class RunFolder:
         for old in [other for other in self.checkpoints() if other <= path][:-KEPT_CHECKPOINTS]:
             old.unlink()
 
-    def load_checkpoint(self) -> dict[str, Any] | None:
-        """The newest checkpoint that is whole."""
+    def load_checkpoint(self, set_aside: bool = False) -> dict[str, Any] | None:
+        """The newest checkpoint that is whole. Damaged ones that are `set_aside` no longer count as kept."""
         from trundle.learn.checkpoint import DamagedCheckpoint, load_checkpoint
 
         paths = self.checkpoints()
@@ -88,15 +107,13 @@ class RunFolder:
             except DamagedCheckpoint:
                 damaged = paths.pop()
                 fallback = paths[-1].name if paths else "the start, as no other is left"
-                warnings.warn(
-                    f"The checkpoint {damaged} is damaged; falling back to {fallback}.", stacklevel=2
-                )
+                warnings.warn(f"The checkpoint {damaged} is damaged; falling back to {fallback}.", stacklevel=2)
+                if set_aside:
+                    damaged.replace(damaged.with_suffix(".damaged"))
         return None
 
     def best_weights(self) -> dict[str, Any]:
         """Those that did best on the validation worlds, or the newest if none has been validated."""
         if (state := self.load_checkpoint()) is None:
-            raise UserError(
-                f"{self.path} holds no checkpoint; give a run folder that has trained for a while."
-            )
+            raise UserError(f"{self.path} holds no checkpoint; give a run folder that has trained for a while.")
         return state["best"]["weights"] or state["learner"]["model"]

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from trundle.errors import UserError
 from trundle.files import read_text, write_text
 from trundle.sim.portable import Array
 from trundle.tasks.envs import BatchEnv
@@ -50,42 +52,46 @@ class Metrics:
     """Both files are rebuilt from `rows`, which checkpoints hold, so a resume neither doubles nor drops a row."""
 
     def __init__(self, table: Path, events: Path, rows: list[Row]) -> None:
-        from torch.utils.tensorboard import SummaryWriter
-
+        events.mkdir(exist_ok=True)
         for stale in events.glob("events.out.tfevents.*"):
             stale.unlink()
-        self._table, self._events, self.rows = table, SummaryWriter(str(events)), rows
-        for row in rows:
-            self._add_events(row)
+        # A new name, so that a TensorBoard that is open notices.
+        self._table, self._events, self.rows = table, events / f"events.out.tfevents.{time.time():.0f}.trundle", rows
+        self._add_events(rows, header=True)
         self._write_table()
 
     def add(self, row: Row) -> None:
         self.rows.append(row)
         self._write_table()
-        self._add_events(row)
-        self._events.flush()
+        self._add_events([row])
 
-    def _add_events(self, row: Row) -> None:
-        for name in row.keys() - {"step"}:
-            self._events.add_scalar(name, row[name], int(row["step"]))
+    def _add_events(self, rows: list[Row], header: bool = False) -> None:
+        """Not by `SummaryWriter`, whose thread would meet a full disk where nobody can report it."""
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        events = [Event(wall_time=time.time(), file_version="brain.Event:2")] if header else []
+        for row in rows:
+            events.append(Event(wall_time=time.time(), step=int(row["step"])))
+            for name in row.keys() - {"step"}:
+                events[-1].summary.value.add(tag=name, simple_value=row[name])
+        with self._events.open("ab") as file:
+            for event in events:
+                RecordWriter(file).write(event.SerializeToString())
 
     def _write_table(self) -> None:
         text = io.StringIO()
-        writer = csv.DictWriter(
-            text, ["step", *sorted({name for row in self.rows for name in row} - {"step"})]
-        )
+        writer = csv.DictWriter(text, ["step", *sorted({name for row in self.rows for name in row} - {"step"})])
         writer.writeheader()
         for row in self.rows:
-            writer.writerow(
-                {name: value if name == "step" else f"{value:.6g}" for name, value in row.items()}
-            )
+            writer.writerow({name: value if name == "step" else f"{value:.6g}" for name, value in row.items()})
         write_text(self._table, text.getvalue())
-
-    def close(self) -> None:
-        self._events.close()
 
 
 def read_metrics(table: Path) -> list[Row]:
     """The rows of a `metrics.csv`, without their empty cells."""
     rows = csv.DictReader(io.StringIO(read_text(table, "metrics file", limit_mb=256)))
-    return [{name: float(value) for name, value in row.items() if value} for row in rows]
+    try:
+        return [{name: float(value) for name, value in row.items() if value} for row in rows]
+    except (ValueError, TypeError, csv.Error):
+        raise UserError(f"{table} has been changed; delete result.json, and --resume writes both anew.") from None

@@ -1,7 +1,6 @@
 """The training loop: learn, log, validate, save."""
 
 import copy
-import errno
 import pkgutil
 import signal
 import threading
@@ -34,6 +33,7 @@ class Progress:
     steps: int
     total: int
     steps_per_s: float
+    """0 until it is known."""
     validation: Row
     """The latest validation figures, if there are any yet."""
     saved: bool
@@ -101,33 +101,24 @@ class Training:
             self.learner.load_weights(RunFolder(config.init).best_weights())
 
     def run(self, on_progress: Callable[[Progress], None]) -> None:
-        try:
-            metrics = Metrics(self.folder.metrics, self.folder.events, self.rows)
+        metrics = Metrics(self.folder.metrics, self.folder.events, self.rows)
+        with _deferred_signals() as signals:
             try:
-                with _deferred_signals() as signals:
-                    self._loop(metrics, signals, on_progress)
-            finally:
-                metrics.close()
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                self._loop(metrics, signals, on_progress)
+            except ConnectionError:  # A simulator outside the process has gone, and its steps were dear.
+                self.folder.save_checkpoint(self.learner.steps, self._state())
                 raise
-            kept = "".join(path.name for path in self.folder.checkpoints()[-1:]) or "the start"
-            raise UserError(
-                f"The disk under {self.folder.path} is full; free some space, and --resume falls back to {kept}."
-            ) from None
 
     def _loop(self, metrics: Metrics, signals: list[int], on_progress: Callable[[Progress], None]) -> None:
         learner, total = self.learner, self.config.learner.steps
-        first_step, began = learner.steps, time.perf_counter()
-        origin = np.array([began, time.process_time()]) - self._spent
-        saved_at = began
+        saved_at = time.perf_counter()
+        origin = np.array([saved_at, time.process_time()]) - self._spent
+        warm: tuple[int, float] | None = None  # From after the first iteration, which loads or compiles kernels.
         while learner.steps < total:
             before = learner.steps
             figures = learner.iterate()
             now = min(learner.steps, total)
-            validate = (
-                now * self.config.validation.times // total > before * self.config.validation.times // total
-            )
+            validate = now * self.config.validation.times // total > before * self.config.validation.times // total
             if validate:
                 figures |= self._validate()
             self._spent = (np.array([time.perf_counter(), time.process_time()]) - origin).tolist()
@@ -139,7 +130,8 @@ class Training:
                 self.folder.save_checkpoint(learner.steps, self._state())
                 saved_at = time.perf_counter()
             latest = next((row for row in reversed(self.rows) if "validation/success" in row), {})
-            rate = (learner.steps - first_step) / (time.perf_counter() - began)
+            rate = (learner.steps - warm[0]) / (time.perf_counter() - warm[1]) if warm else 0.0
+            warm = warm or (learner.steps, time.perf_counter())
             on_progress(Progress(now, total, rate, latest, save))
             if stop:
                 raise Interrupted(self.folder, stop[0])

@@ -1,0 +1,62 @@
+"""Which settings a run starts with: new, from another run's weights, or resumed."""
+
+import json
+from typing import Any
+
+from trundle.errors import UserError
+from trundle.runs.config import RunConfig, read_config, resolve
+from trundle.runs.folder import RunFolder
+from trundle.settings import Layer, describe, merge, nest
+from trundle.tasks.task import get_task
+
+_NETWORK = ("hidden", "activation", "state_std")
+"""The learners' settings that give weights their meaning."""
+
+
+def _values(config: RunConfig) -> dict[str, Any]:
+    return {name: value for name, value, _ in describe(config)}
+
+
+def first_difference(old: RunConfig, new: RunConfig, *ignored: str) -> tuple[str, str, str] | None:
+    """The name and both values of a setting that would make another run. The device would not."""
+    before, after = _values(old), _values(new)
+    unused = "sac." if old.algo == "ppo" else "ppo."
+    for name in before | after:
+        if before.get(name) != after.get(name) and name not in ("device", *ignored) and not name.startswith(unused):
+            return name, json.dumps(before.get(name)), json.dumps(after.get(name))
+    return None
+
+
+def resolve_new(*layers: Layer) -> RunConfig:
+    """A run with `init` begins from that run's task, world, learner and network. `layers` go over them."""
+    given = merge(*layers)
+    if not isinstance(given.get("init"), str):
+        return resolve(*layers)
+    source = RunFolder(given["init"]).read_config()
+    network = {key: value for key, value in source.learner.model_dump(mode="json").items() if key in _NETWORK}
+    inherited = {"task": source.task, "algo": source.algo, "net": source.net.model_dump(), source.algo: network}
+    if get_task(str(given.get("task", source.task))).name == source.task:
+        # Only what the source changed in its preset, so that another preset can decide the rest.
+        usual = _values(resolve({"task": source.task, "preset": source.preset, "algo": source.algo}))
+        changed = {name: value for name, value in _values(source).items() if value != usual.get(name)}
+        inherited |= {"preset": source.preset, "env": nest(changed).get("env", {})}
+    config = resolve(inherited, *layers)
+    if config.algo != source.algo:
+        raise UserError(f"The run in {config.init} was trained by {source.algo}, not {config.algo}; leave --algo out.")
+    return config
+
+
+def resolve_resumed(folder: RunFolder, *layers: Layer) -> RunConfig:
+    """The stored settings. `layers` may repeat them, change the device, or ask for more steps."""
+    stored, asked = folder.read_config(), merge(*layers)
+    if "task" in asked and get_task(str(asked["task"])).name != stored.task:
+        raise UserError(f"The run in {folder.path} is for {stored.task}, not {asked['task']}; pick another --out.")
+    config = resolve(read_config(folder.config), *layers)
+    longer = [f"{stored.algo}.steps"] if config.learner.steps > stored.learner.steps else []
+    if change := first_difference(stored, config, *longer):
+        name, old, new = change
+        raise UserError(
+            f"The run in {folder.path} has {name} = {old}, and --resume cannot change it to {new}; "
+            "start a new run with --init instead."
+        )
+    return config

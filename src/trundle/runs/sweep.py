@@ -1,0 +1,77 @@
+"""`trundle.sweep`: train a grid of settings and seeds, and tabulate the scores."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from trundle import threads
+from trundle.errors import UserError
+from trundle.runs.folder import locked
+from trundle.runs.plugins import load_plugin
+from trundle.runs.sweep_local import train_locally
+from trundle.runs.sweep_plan import Job, read_plan
+from trundle.runs.sweep_results import Result, collect, write_results
+
+Executor = Callable[[Sequence[Job]], Generator[tuple[Job, str | None], None, None]]
+"""Trains each job into its folder, going on from what is there, and yields it with an error or None."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The files of a sweep."""
+
+    path: Path
+    runs: Path
+    summary: Path
+    page: Path
+    failures: dict[str, str]
+    """Why each failed run did, by name."""
+
+
+def sweep(
+    file: str | Path,
+    *,
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    ray: str | None = None,
+    plugins: Sequence[str] = (),
+    on_result: Callable[[Result, int, int], None] = lambda result, done, total: None,
+) -> Sweep:
+    """Run a sweep file in `jobs` local processes, or on the Ray cluster at the address `ray`.
+
+    Finished runs are skipped and the others resumed. `plugins` are Python files or modules for every run to load.
+    """
+    if jobs is not None and jobs < 1:
+        raise UserError(f"Cannot train {jobs} runs at once; ask for at least 1.")
+    for plugin in plugins:
+        load_plugin(plugin)
+    path = Path("runs", Path(file).stem) if out is None else Path(out)
+    plan = read_plan(Path(file), path)
+    execute: Executor = partial(train_locally, plugins=plugins, workers=jobs or threads.available())
+    if ray is not None:
+        from trundle.runs.sweep_ray import train_on_ray
+
+        execute = partial(train_on_ray, address=ray, plugins=plugins, files=plan.files, at_once=jobs)
+
+    results: dict[str, Result] = {}
+    files = path / "runs.csv", path / "summary.csv", path / "sweep.html"
+
+    def note(job: Job, error: str | None) -> None:
+        results[job.name] = collect(job, plan.tests, error)
+        on_result(results[job.name], len(results), len(plan.jobs))
+
+    with locked(path):
+        try:
+            for job in plan.jobs:
+                if job.folder.finished():
+                    note(job, None)
+            if left := [job for job in plan.jobs if job.name not in results]:
+                with closing(execute(left)) as trained, threads.using(1):
+                    for job, error in trained:
+                        note(job, error)
+        finally:
+            if results:
+                write_results(plan, [results.get(job.name, Result(job)) for job in plan.jobs], *files)
+    return Sweep(path, *files, {name: result.error for name, result in results.items() if result.error})

@@ -14,6 +14,8 @@ Factory = Callable[[Shapes], nn.Module]
 WIDE = 32
 """Rows at least this long are taken for range scans."""
 BUILT_IN = ("mlp", "pooled", "cnn", "gru", "cnn-gru")
+MISFITS = (RuntimeError, LookupError, TypeError, ValueError, AttributeError)
+"""What a network raises when its inputs have other shapes or names than it was written for."""
 
 _own: dict[str, Factory] = {}
 
@@ -85,9 +87,7 @@ class Joined(nn.Module):
         self.parts = nn.ModuleList(_part(kind, shape, name in pictures) for name, shape in shapes.items())
 
     def forward(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        return torch.cat(
-            [part(inputs[name]) for name, part in zip(self.names, self.parts, strict=True)], dim=1
-        )
+        return torch.cat([part(inputs[name]) for name, part in zip(self.names, self.parts, strict=True)], dim=1)
 
 
 def _part(kind: str, shape: tuple[int, ...], picture: bool) -> nn.Module:
@@ -110,20 +110,28 @@ def make_encoder(kind: str, shapes: Shapes, pictures: set[str]) -> tuple[nn.Modu
     if kind not in _own and kind not in BUILT_IN:
         problem = unknown("encoder", kind, [*BUILT_IN, *_own])
         raise UserError(f"{str(problem)[:-1]}, or pass --plugin with the file that defines it.")
-    module = _own[kind](shapes) if kind in _own else Joined(kind, shapes, pictures)
+    try:
+        module = _own[kind](shapes) if kind in _own else Joined(kind, shapes, pictures)
+        with torch.no_grad():
+            features = module({name: torch.zeros(2, *shape) for name, shape in shapes.items()})
+    except MISFITS as error:
+        raise UserError(f"The encoder '{kind}' does not fit the inputs {dict(shapes)} ({reason(error)}).") from error
     if kind in ("cnn", "gru", "cnn-gru") and is_flat(module):
         raise UserError(
             f"The encoder '{kind}' finds nothing to read in the inputs {dict(shapes)}: a CNN needs rows of at "
             f"least {WIDE} values, and a GRU a window of rows; use mlp."
         )
-    try:
-        with torch.no_grad():
-            features = module({name: torch.zeros(2, *shape) for name, shape in shapes.items()})
-    except (RuntimeError, KeyError, TypeError) as error:
-        reason = str(error).splitlines()[0]
-        raise UserError(f"The encoder '{kind}' does not fit the inputs {dict(shapes)} ({reason}).") from None
-    if features.dim() != 2 or len(features) != 2:
-        raise UserError(
-            f"The encoder '{kind}' gave shape {tuple(features.shape)} for a batch of 2; return (batch, features)."
-        )
+    check_shape(f"The encoder '{kind}'", features, None)
     return module, features.shape[1]
+
+
+def reason(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0]
+
+
+def check_shape(network: str, output: object, width: int | None) -> None:
+    """Refuse a network's output for a batch of 2 unless it is (2, `width`). None takes any width."""
+    found = tuple(output.shape) if isinstance(output, Tensor) else None
+    if found is None or len(found) != 2 or found != (2, width or found[1]):
+        gave = f"a {type(output).__name__}" if found is None else f"shape {found}"
+        raise UserError(f"{network} gave {gave} for a batch of 2; return (batch, {width or 'features'}).")

@@ -14,6 +14,7 @@ import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from torch import nn
 
+from trundle import threads
 from trundle.errors import UserError
 from trundle.learn.config import NetConfig
 from trundle.learn.networks import ActorBase
@@ -42,14 +43,12 @@ class Learner(ABC):
             env = SyncVectorEnv([lambda: single], autoreset_mode=AutoresetMode.SAME_STEP)
         assert isinstance(env, VectorEnv)
         if env.metadata.get("autoreset_mode") != AutoresetMode.SAME_STEP:
-            raise UserError(
-                "Learners need a vector environment made with autoreset_mode=AutoresetMode.SAME_STEP."
-            )
+            raise UserError("Learners need a vector environment made with autoreset_mode=AutoresetMode.SAME_STEP.")
         self.env, self.config, self.device = env, config, torch.device(device)
         self.action_space: Any = env.single_action_space
         self._middle, self._half_range = action_bounds(self.action_space)
         self._is_unit = bool((self._middle == 0).all() and (self._half_range == 1).all())
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), threads.using(1):  # Orthogonal weights round by thread count.
             torch.manual_seed(seed)
             self.model: Any = self.make_model(env.single_observation_space, self.action_space, config, net)
         self.model.to(self.device)
@@ -84,9 +83,7 @@ class Learner(ABC):
         if self._is_unit and self.action_space.is_bounded():
             actions = actions.clip(-1.0, 1.0)
         else:
-            actions = (self._middle + self._half_range * actions).clip(
-                self.action_space.low, self.action_space.high
-            )
+            actions = (self._middle + self._half_range * actions).clip(self.action_space.low, self.action_space.high)
         with self.timing("simulator"):
             obs, rewards, terminated, truncated, info = self.env.step(actions)
         if not np.isfinite(rewards).all():
@@ -133,9 +130,5 @@ class Learner(ABC):
 
 def check_memory(needed: int, what: str, fix: str) -> None:
     """Refuse, before allocating, what needs more bytes than the machine has."""
-    if hasattr(os, "sysconf") and needed > (
-        memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    ):
-        raise UserError(
-            f"{what} needs {needed / 1e9:,.1f} GB and this machine has {memory / 1e9:.1f} GB; {fix}."
-        )
+    if hasattr(os, "sysconf") and needed > (memory := os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")):
+        raise UserError(f"{what} needs {needed / 1e9:,.1f} GB and this machine has {memory / 1e9:.1f} GB; {fix}.")

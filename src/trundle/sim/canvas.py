@@ -39,6 +39,12 @@ class Canvas:
         shifted = (np.asarray(points, float).reshape(-1, 2) - (self._low[0], self._high[1])) * (1, -1)
         return np.round(np.clip(shifted * self.scale, -1e6, 1e6) * (1 << _SHIFT)).astype(np.int32)
 
+    def pixel_centres(self) -> tuple[Array, Array]:
+        """x as (width,) and y as (height, 1)."""
+        height, width = self.image.shape[:2]
+        across, down = (np.arange(width) + 0.5) / self.scale, (np.arange(height)[:, None] + 0.5) / self.scale
+        return self._low[0] + across, self._high[1] - down
+
     def line(self, points: Any, colour: Colour, width: int = 1, closed: bool = False) -> None:
         """A polyline through (n, 2) points, `width` pixels wide."""
         cv2.polylines(self.image, [self._pixels(points)], closed, colour, max(width, 1), cv2.LINE_AA, _SHIFT)
@@ -51,9 +57,7 @@ class Canvas:
 
     def circle(self, centre: Any, radius: float, colour: Colour, fill: bool = True) -> None:
         size = round(max(radius * self.scale, 1.0) * (1 << _SHIFT))
-        cv2.circle(
-            self.image, self._pixels(centre)[0].tolist(), size, colour, -1 if fill else 1, cv2.LINE_AA, _SHIFT
-        )
+        cv2.circle(self.image, self._pixels(centre)[0].tolist(), size, colour, -1 if fill else 1, cv2.LINE_AA, _SHIFT)
 
     def box(self, centre: Any, size: Any, colour: Colour, heading: float = 0.0, fill: bool = True) -> None:
         cos, sin = math.cos(heading), math.sin(heading)

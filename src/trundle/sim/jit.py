@@ -4,6 +4,7 @@ import ast
 import contextlib
 import functools
 import hashlib
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import intrinsic, register_jitable
 
 from trundle.sim.portable import Array, F, unregistered
@@ -34,11 +36,35 @@ def kernel(function: F) -> F:
     return compiled
 
 
-def device(function: F) -> F:
+def device(function: F, **options: Any) -> F:
     """Compile a function that kernels call."""
     while unregistered:
         register_jitable(**_OPTIONS)(unregistered.pop())
-    return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(nogil=True, **_OPTIONS, **options)(function))
+
+
+def inline(function: F) -> F:
+    """`device`, for a large function in an innermost loop, where passing its arguments would cost as much."""
+    return device(function, forceinline=True)
+
+
+class _Announcer(event.Listener):
+    """Explains the wait, once in a process, when a kernel is not in the cache."""
+
+    told = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.told and compilation.data["dispatcher"].py_func.__module__.startswith("trundle."):
+            self.told = True
+            logging.getLogger("trundle").warning(
+                "Compiling kernels. They are kept, so only a first run waits for this."
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        """Nothing to add."""
+
+
+event.register("numba:compile", _Announcer())
 
 
 @intrinsic

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from trundle.sim.jit import device, kernel
-from trundle.sim.portable import Array
+from trundle.sim.portable import Array, portable
 
 _NODE = np.dtype([("cost", "f4"), ("search", "u2"), ("step", "i1"), ("closed", "?")], align=True)
 _ROWS = (0, 0, 1, -1, 1, 1, -1, -1)
@@ -15,6 +15,7 @@ _CELL_BITS = 28  # A queue entry is its priority above its cell's index.
 _PRIORITY_STEPS = 4096.0
 
 
+@portable
 def workspace(cells: int) -> Array:
     """Memory for searches on a grid of this many cells. Reuse it, one for each thread."""
     return np.zeros(cells + 1, _NODE)

@@ -1,0 +1,106 @@
+"""Classical followers. They read the same memory and beams as a `full` policy, and nothing else."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from trundle.control import dwa as dynamic_window
+from trundle.control.pursuit import pursue
+from trundle.errors import UserError
+from trundle.sim.geometry import clip, norm, to_frame
+from trundle.sim.jit import device, kernel
+from trundle.sim.portable import Array, Record
+from trundle.tasks.follow import senses
+from trundle.tasks.follow.simulator import FollowSimulator
+from trundle.tasks.task import Driver
+
+
+class Tuning(NamedTuple):
+    gap: float
+    """To keep behind the leader, along its track (m)."""
+    lookahead: float
+    """From the nearest place on the track to the one that is steered for (m)."""
+    gain: float
+    """m/s for each metre of error in the gap."""
+
+
+PURSUIT = Tuning(2.0, 0.6, 1.0)
+DWA = Tuning(2.0, 1.0, 1.0)
+
+
+@device
+def _aim(world: Record, memory: Record, rule: Record, tuning: Tuning) -> tuple[float, float, float]:
+    """The point to steer for, in the follower's frame, and the speed that keeps the distance."""
+    x, y, heading = world.odometry[0], world.odometry[1], world.odometry[2]
+    back = senses.nearest_place(memory, x, y, 0.0, 2.0 * rule.zone.max_d)
+    aim_x, aim_y = senses.track_at(memory, back - tuning.lookahead)
+    ahead, left = to_frame(aim_x - x, aim_y - y, math.cos(heading), math.sin(heading))
+    # Where the track doubles back, the straight distance is the one that matters.
+    error = min(back - tuning.gap, norm(memory.x - x, memory.y - y) - 1.3 * rule.zone.min_d)
+    return ahead, left, clip(norm(memory.vx, memory.vy) + tuning.gain * error, 0.0, rule.follower.max_speed)
+
+
+@kernel
+def _pursue(state: Array, memories: Array, rules: Array, tuning: Tuning, commands: Array) -> None:
+    for index in range(len(state)):
+        ahead, left, speed = _aim(state[index], memories[index], rules[0], tuning)
+        commands[index, 0], commands[index, 1] = pursue(ahead, left, speed, rules[0].follower.max_turn)
+
+
+@kernel
+def _dodge(
+    worlds: Array,
+    state: Array,
+    memories: Array,
+    rules: Array,
+    tuning: Tuning,
+    fan: Array,
+    ranges: Array,
+    commands: Array,
+) -> None:
+    rule, body, points = rules[0], rules[0].follower, np.empty((ranges.shape[1], 2))
+    for index in worlds:
+        ahead, left, speed = _aim(state[index], memories[index], rule, tuning)
+        for beam in range(len(points)):
+            points[beam, 0], points[beam, 1] = ranges[index, beam] * fan[0, beam], ranges[index, beam] * fan[1, beam]
+        reach = 0.5 * body.acceleration, 0.5 * body.turn_change, 0.5 * body.length, 0.5 * body.width
+        window = dynamic_window.Window(0.0, max(speed, 1e-3), body.max_turn, *reach, 0.08, 1.5, 0.3, 0.3, 0.3)
+        follower = state[index].follower
+        commands[index, 0], commands[index, 1] = dynamic_window.steer(
+            points, ahead, left, follower.speed, follower.turn_rate, window
+        )
+
+
+def _commands(simulator: FollowSimulator) -> Array:
+    if simulator.config.sensors != "full":
+        raise UserError("The baselines of follow read the full sensors; leave --env.sensors out.")
+    return np.zeros((simulator.num_worlds, 2))
+
+
+def _as_actions(simulator: FollowSimulator, commands: Array) -> Array:
+    limits = simulator.config.follower
+    return (commands / (limits.max_speed / 2, limits.max_turn) - (1, 0)).astype(np.float32)
+
+
+def pursuit(simulator: FollowSimulator, tuning: Tuning = PURSUIT) -> Driver:
+    """Pure pursuit along the leader's track, keeping a distance."""
+    commands = _commands(simulator)
+
+    def drive(_: object) -> Array:
+        _pursue(simulator.state, simulator.memories, simulator.rules, tuning, commands)
+        return _as_actions(simulator, commands)
+
+    return drive
+
+
+def dwa(simulator: FollowSimulator, tuning: Tuning = DWA) -> Driver:
+    """The dynamic window toward a point on the leader's track, no faster than keeps the distance."""
+    commands = _commands(simulator)
+
+    def drive(_: object) -> Array:
+        sensed = simulator.state, simulator.memories, simulator.rules, tuning, simulator.fan, simulator.ranges
+        _dodge(np.flatnonzero(simulator.outcome == 0), *sensed, commands)
+        return _as_actions(simulator, commands)
+
+    return drive

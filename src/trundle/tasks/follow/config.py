@@ -1,0 +1,314 @@
+"""Settings and presets of `follow`. The defaults are those of the paper's emulator, in SI units."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from trundle.settings import Settings
+from trundle.tasks.maps import MapSettings
+from trundle.tasks.task import Task, TaskConfig
+
+MAX_PHASES = 32
+MAX_MOVERS = 8
+LAG_FRAMES = 64
+"""Commands that a world remembers, one a frame."""
+
+
+def _ordered(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] > span[1]:
+        raise ValueError("give the lower bound first")
+    return span
+
+
+def _rising(phases: tuple[tuple[float, ...], ...]) -> tuple[tuple[float, ...], ...]:
+    starts = [phase[0] for phase in phases]
+    if starts[0] != 0 or starts != sorted(set(starts)):
+        raise ValueError("its rows must start at 0 s and rise in time")
+    return phases
+
+
+Size = Annotated[float, Field(ge=0.01, le=1000)]
+Amount = Annotated[float, Field(ge=0, le=100_000)]
+Count = Annotated[int, Field(ge=1, le=1000)]
+Span = Annotated[tuple[Amount, Amount], AfterValidator(_ordered)]
+_PHASES = Field(min_length=1, max_length=MAX_PHASES)
+
+
+class Follower(Settings):
+    length: Size = 0.35
+    """m."""
+    width: Size = 0.5
+    """m."""
+    max_speed: Size = 0.5
+    """m/s. It cannot reverse."""
+    acceleration: Size = 0.5
+    """m/s²."""
+    max_turn: Size = 1.0
+    """rad/s."""
+    turn_change: Size = 34.9
+    """rad/s²."""
+
+
+class Leader(Settings):
+    length: Size = 0.52
+    """m."""
+    width: Size = 0.38
+    """m."""
+    max_speed: Size = 0.5
+    """m/s, reached at once."""
+    max_turn: Size = 1.0
+    """rad/s."""
+    turn_change: Size = 34.9
+    """rad/s²."""
+    reach: Size = 0.5
+    """It takes the next waypoint when this near (m)."""
+    schedule: Annotated[tuple[tuple[Amount, Amount, Amount], ...], _PHASES, AfterValidator(_rising)] = (
+        (0, 0.2, 1),
+        (2, 1, 1),
+        (10, 0.5, 1),
+        (15, 0.75, 0.75),
+        (20, 0, 0),
+        (25, 1, 1),
+        (30, 0.5, 1),
+        (40, 0, 0.5),
+        (50, 0.4, 1),
+    )
+    """Rows of (from s, least, most): the share of `max_speed`, drawn anew each frame."""
+    accelerations: Annotated[tuple[tuple[Amount, float], ...], _PHASES, AfterValidator(_rising)] = ((0, 0),)
+    """Rows of (from s, m/s²), summed over time and added to the scheduled speed."""
+
+
+class Arena(Settings):
+    size: tuple[Size, Size] = (30, 20)
+    """m."""
+    wall_x: Span = (14.6, 15.4)
+    """The wall's two faces (m)."""
+    bridge_y: Span = (9.2, 10.8)
+    """The gap in the wall (m)."""
+    approach_x: Span = (13.04, 16.96)
+    """No rock is centred here and in `approach_y` (m)."""
+    approach_y: Span = (8.82, 11.18)
+    """See `approach_x`."""
+    rock_size: Size = 1.0
+    """m."""
+    rock_x: Span = (2.6, 27.6)
+    """Where rocks are centred (m)."""
+    rock_y: Span = (0.4, 19.6)
+    """See `rock_x`."""
+    start_x: Span = (19, 26)
+    """Where the leader starts (m)."""
+    start_y: Span = (4, 16)
+    """See `start_x`."""
+    start_clear: Amount = 4.5
+    """No rock is centred this near the leader's start (m)."""
+    cell: Size = 0.2
+    """Of the grid that rocks stand on and routes follow (m)."""
+    margin: Amount = 0.5
+    """What a route keeps from rocks and the sides of the bridge (m)."""
+    wall_margin: Amount = 0.4
+    """What a route keeps from the wall's faces (m)."""
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.size[0] * self.size[1] > 4e6 * self.cell**2:
+            raise ValueError("it has over 4 million cells; raise its cell or lower its size")
+        return self
+
+
+class Zone(Settings):
+    min_d: Amount = 1.0
+    """Nearer to the leader than this is too close (m)."""
+    max_d: Size = 4.0
+    """The zone is this much of the newest trail (m)."""
+    dev: Size = 1.0
+    """The zone's outer half-width (m)."""
+    eps: Size = 0.5
+    """The half-width of the trail, and of the zone's core (m)."""
+    lost: Size = 1.4
+    """The follower is lost beyond this many `max_d`."""
+    hold_s: Amount = 2.0
+    """Time in the zone after the leader has finished that makes a success."""
+    penalty: float = Field(-300, le=0)
+    """An unbroken run of negative frames that sums to less ends the episode."""
+    too_close: Literal["straight", "trail"] = "straight"
+    """How `min_d` is measured. The paper's text says along the trail."""
+
+    @model_validator(mode="after")
+    def _nested(self) -> Self:
+        if self.eps > self.dev or self.min_d >= self.max_d:
+            raise ValueError("keep eps within dev, and min_d under max_d")
+        return self
+
+
+class Table(Settings):
+    too_close: float = -5.0
+    """Reward within `min_d` of the leader."""
+    core: float = 1.0
+    """Within `eps` of the zone."""
+    zone: float = 0.5
+    """Within `dev` of the zone."""
+    trail: float = 0.1
+    """Within `eps` of older trail."""
+    astray: float = -1.0
+    """Anywhere else."""
+
+
+class Radar(Settings):
+    sectors: Count = 9
+    """Over the front 180°."""
+    points: Count = 100
+    """It looks at this many of the newest history points."""
+    every: Count = 8
+    """Readings from one history point to the next."""
+    forget: Amount = 0.5
+    """History points this near the follower are dropped (m)."""
+    history: int = Field(5000, ge=2, le=100_000)
+    """The most points kept."""
+
+
+class Lidar(Settings):
+    beams: Count = 21
+    """From right to left."""
+    field: float = Field(math.radians(100), gt=0, le=math.tau)
+    """From the first beam to the last (rad)."""
+    range: Size = 5.0
+    """m."""
+    samples: Count = 30
+    """Along a beam."""
+    returns: Literal["rounded", "exact", "points"] = "rounded"
+    """A beam's distance rounded up to a sample, its exact distance, or (the paper's text) each free sample's x, y."""
+
+
+class Rays(Settings):
+    range: Size = 2.0
+    """m."""
+    spread: float = Field(math.radians(40), gt=0, le=math.pi / 2)
+    """Between the three front rays (rad)."""
+    sides: bool = False
+    """Add rays at ±90°."""
+    rear: bool = False
+    """Add rays at ±150°."""
+
+
+class Scanner(Settings):
+    beams: int = Field(24, ge=4, le=1000)
+    """Of the all-round lidar that `full` uses."""
+    range: Size = 3.0
+    """m."""
+
+
+class Faults(Settings):
+    line_of_sight: bool = False
+    """Obstacles hide the leader."""
+    leader_noise: Amount = 0.0
+    """Standard deviation of the leader's measured x and y (m)."""
+    missed: float = Field(0.0, ge=0, lt=1)
+    """Share of the time that the leader is missed, besides when hidden."""
+    longest_gap: Size = 1.0
+    """Such gaps last up to this long (s)."""
+    drift: float = Field(0.0, ge=0, le=0.5)
+    """Odometry counts distance, and turns, this share too long or too short for a whole episode."""
+    lag: Span = (0, 0)
+    """An episode's delay from a command to the wheels lies in here (s)."""
+
+
+class Movers(Settings):
+    count: int = Field(0, ge=0, le=MAX_MOVERS)
+    """Discs that shuttle across the route. They miss the leader, and do not give way to the follower."""
+    radius: Size = 0.25
+    """m."""
+    speed: Span = (0.1, 0.3)
+    """m/s."""
+    reach: Span = (1.5, 4.0)
+    """How far they go to each side of the route (m)."""
+
+
+class Weights(Settings):
+    table: float = 1.0
+    """The reward table, at the step's last frame."""
+    failure: float = 10.0
+    """-1 on ending by collision, penalty or lost."""
+    spacing: float = 0.0
+    """-1 for each metre that the leader is nearer than `env.spacing`."""
+    clearance: float = 0.0
+    """From 0 with 0.3 m to spare beside an obstacle, to -1 with none."""
+
+
+class FollowConfig(TaskConfig, MapSettings):
+    sensors: Literal["full", "radar", "lidar", "rays"] = "full"
+    """What the policy is given. The last three are the paper's."""
+    foresight: Literal["none", "critic", "actor"] = "none"
+    """Who is also shown the leader's route ahead and the true state. No robot can run an actor that is."""
+    rocks: int = Field(35, ge=0, le=10_000)
+    """In a generated world."""
+    goals: int = Field(1, ge=1, le=10)
+    """That the leader drives to in turn."""
+    drills: float = Field(0.0, ge=0, le=1)
+    """Share of training worlds cut down to the few metres round a goal where the leader turns back."""
+    route: Path | None = None
+    """A recorded route for the leader: TUM, KITTI, ETH/UCY, x,y CSV or a bag. Episodes take its pieces in turn."""
+    route_topic: str | None = None
+    """The odometry topic, if the bag has several."""
+    piece_m: float = Field(30.0, ge=5, le=1000)
+    """A recorded route is cut into equal pieces no longer than this."""
+    start_gap: Span = (1.1, 3.6)
+    """The follower starts this far behind the leader (m)."""
+    frame_s: float = Field(0.01, ge=0.001, le=0.1)
+    """Motion, collisions and rewards run once a frame."""
+    frames: Annotated[tuple[Count, Count], AfterValidator(_ordered)] = (2, 19)
+    """A step lasts a random number of frames in here. Give the same twice to fix it."""
+    time_limit: float | None = Field(None, gt=0, le=3600)
+    """Seconds. By default 100; with several goals, a map or a recorded route, 250."""
+    step_limit: int | None = Field(None, ge=1, le=100_000)
+    """A limit in steps, in place of the time limit. The paper's text says 10,000."""
+    bodies: Literal["boxes", "rectangles"] = "boxes"
+    """Robots collide and are seen as the upright box round their turned body, or as that body."""
+    spacing: Size = 3.0
+    """See `weights.spacing` (m)."""
+    weights: Weights = Weights()
+    follower: Follower = Follower()
+    leader: Leader = Leader()
+    arena: Arena = Arena()
+    zone: Zone = Zone()
+    table: Table = Table()
+    radar: Radar = Radar()
+    lidar: Lidar = Lidar()
+    rays: Rays = Rays()
+    scanner: Scanner = Scanner()
+    faults: Faults = Faults()
+    movers: Movers = Movers()
+    renew_steps: int = Field(8192, ge=1)
+    """Steps, over all worlds, after which the oldest world of the pool gives way to a new one."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if round(self.faults.lag[1] / self.frame_s) >= LAG_FRAMES:
+            raise ValueError(f"env.faults.lag must be under {LAG_FRAMES} frames; lower it or raise env.frame_s")
+        return self
+
+    @property
+    def seconds(self) -> float:
+        """The longest that an episode can last."""
+        if self.step_limit:
+            return self.step_limit * self.frames[1] * self.frame_s
+        return self.time_limit or (250.0 if self.goals > 1 or self.map or self.route else 100.0)
+
+
+TASK = Task(
+    "follow",
+    FollowConfig,
+    {
+        "paper-a": {},
+        "paper-b": {"rocks": 70},
+        "paper-c": {"goals": 3},
+        "field": {
+            "bodies": "rectangles",
+            "movers": {"count": 3},
+            "faults": {"line_of_sight": True, "leader_noise": 0.1, "missed": 0.1, "drift": 0.02, "lag": (0.1, 0.2)},
+        },
+    },
+    "trundle.tasks.follow.simulator:FollowSimulator",
+    {"pursuit": "trundle.tasks.follow.baselines:pursuit", "dwa": "trundle.tasks.follow.baselines:dwa"},
+)

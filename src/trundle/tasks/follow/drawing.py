@@ -1,0 +1,85 @@
+"""A picture of one `follow` world."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trundle.sim import canvas as colours
+from trundle.sim.canvas import Canvas
+from trundle.sim.geometry import bounds
+from trundle.sim.portable import Array, Record
+from trundle.tasks.follow import judge, scene
+
+if TYPE_CHECKING:
+    from trundle.tasks.follow.simulator import FollowSimulator
+
+_CORE: colours.Colour = (168, 216, 176)
+
+
+def _view(simulator: "FollowSimulator", state: Record, route: Array) -> Canvas:
+    """The whole of a bordered world; otherwise the route and a margin."""
+    if state.border[0] == 0.0:
+        return Canvas(state.border[:2], state.border[2:])
+    middle, half = (route.max(0) + route.min(0)) / 2, np.ptp(route, axis=0) / 2 + simulator.config.zone.max_d
+    half = max(half[0], 1.5 * half[1]) * np.array([1, 2 / 3])
+    return Canvas(middle - half, middle + half)
+
+
+def _draw_map(canvas: Canvas, grid: Any) -> None:
+    x, y = canvas.pixel_centres()
+    columns = np.floor((grid.cos * x + grid.sin * y) / grid.resolution).clip(0, grid.room.shape[1] - 1)
+    rows = np.floor((grid.cos * y - grid.sin * x) / grid.resolution).clip(0, grid.room.shape[0] - 1)
+    canvas.image[grid.room[rows.astype(int), columns.astype(int)] == 0] = colours.OBSTACLE
+
+
+def _draw_sensors(canvas: Canvas, simulator: "FollowSimulator", world: int, state: Record) -> None:
+    config, follower, obs = simulator.config, state.follower, simulator.sensed[world]
+    if config.sensors == "full":
+        canvas.beams(follower.x, follower.y, follower.heading + simulator.angles, simulator.ranges[world])
+        return
+    sectors, beams = config.radar.sectors, len(simulator.angles)
+    middles = follower.heading + np.pi * ((np.arange(sectors) + 0.5) / sectors - 0.5)
+    canvas.beams(follower.x, follower.y, middles, obs[:sectors] * config.zone.max_d, colours.PLAN)
+    for point in simulator.kit.history[world, : state.history_points]:
+        canvas.circle(point, 0.05, colours.OTHER)
+    if state.posts:
+        for wall in np.split(simulator.kit.posts[world, : state.posts], 2, axis=1):
+            canvas.line(wall, colours.GOAL)
+    shares = obs[sectors : sectors + beams]
+    if config.sensors == "lidar" and config.lidar.returns == "points":
+        points = obs[sectors : sectors + beams * config.lidar.samples * 2].reshape(beams, -1, 2)
+        shares = np.linalg.norm(points, axis=2).max(axis=1)
+    reach = config.lidar.range if config.sensors == "lidar" else config.rays.range
+    canvas.beams(follower.x, follower.y, follower.heading + simulator.angles, shares * reach)
+
+
+def draw(simulator: "FollowSimulator", world: int) -> Array:
+    config, state = simulator.config, simulator.state.view(np.recarray)[world]
+    route, leader = simulator.live.route[world, : state.waypoints], state.leader
+    trail = np.vstack([simulator.trails[world, :, : state.trail_points].T, (leader.x, leader.y)])
+    canvas = _view(simulator, state, route)
+
+    zone = trail[round(max(state.trail_m - config.zone.max_d, 0.0) / judge.SPACING) :]
+    for half_width, colour in ((config.zone.dev, colours.ZONE), (config.zone.eps, _CORE)):
+        canvas.line(zone, colour, round(2 * half_width * canvas.scale))
+    if simulator.worlds.grid is not None:
+        _draw_map(canvas, simulator.worlds.grid)
+    for box in simulator.live.boxes[world, :, : state.boxes].T:
+        canvas.box(box[:2], 2 * box[2:], colours.OBSTACLE)
+    canvas.line(route, colours.PLAN, 2)
+    canvas.line(trail, colours.OTHER, 2)
+    canvas.circle(route[-1], 0.2, colours.GOAL)
+    canvas.circle(route[state.waypoint], 0.1, colours.INK)
+    _draw_sensors(canvas, simulator, world, state)
+    for mover in range(config.movers.count):
+        centre = scene.mover_at.py_func(state, mover, state.frame * config.frame_s)  # type: ignore[attr-defined]
+        canvas.circle(centre, config.movers.radius, colours.OTHER)
+    canvas.circle((leader.x, leader.y), config.zone.min_d, colours.DANGER, fill=False)
+    for body, size, colour in (
+        (leader, config.leader, colours.OTHER),
+        (state.follower, config.follower, colours.ROBOT),
+    ):
+        canvas.robot(body.x, body.y, body.heading, (size.length, size.width), colour)
+        if config.bodies == "boxes":
+            canvas.box((body.x, body.y), bounds(size.length, size.width, body.cos, body.sin), colours.INK, fill=False)
+    return canvas.image

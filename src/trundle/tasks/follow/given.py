@@ -1,0 +1,130 @@
+"""Episodes that a user gives: a suite file, or the pieces of a recorded route."""
+
+import math
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from trundle.errors import UserError
+from trundle.files import read_text
+from trundle.formats import polyline
+from trundle.formats.routes import read_routes
+from trundle.sim.portable import Array
+from trundle.tasks.follow.config import FollowConfig
+from trundle.tasks.follow.state import Layouts, empty_layouts
+from trundle.tasks.task import Suite
+
+MAX_PIECES = 20_000
+_SPACING_M = 0.2
+_MAX_SLOTS = 50_000_000  # Boxes and waypoints, with every episode as large as the largest.
+
+Number = Annotated[float, Field(ge=-1e4, le=1e4)]
+Side = Annotated[float, Field(gt=0, le=1e4)]
+
+
+class Episode(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    name: str
+    boxes: list[tuple[Number, Number, Side, Side]] = Field(max_length=10_000)
+    """Centre x and y, width, height."""
+    leader: tuple[Number, Number, Number]
+    follower: tuple[Number, Number, Number]
+    route: list[tuple[Number, Number]] = Field(min_length=1, max_length=100_000)
+
+
+class _SuiteFile(BaseModel):
+    format: Literal["trundle-suite/1"]
+    task: Annotated[str, AfterValidator(str.lower), Field(pattern="(?i)^follow$")]
+    size_m: tuple[Side, Side]
+    time_limit_s: float = Field(gt=0, le=3600)
+    episodes: list[Episode] = Field(min_length=1, max_length=MAX_PIECES)
+
+
+def read_suite(path: Path) -> Suite:
+    try:
+        found = _SuiteFile.model_validate_json(read_text(path, "suite", limit_mb=100))
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        if error["type"] == "json_invalid":
+            raise UserError(f"The suite {path} is cut off or is not JSON ({error['ctx']['error']}); mend it.") from None
+        place = ".".join(map(str, error["loc"])) or "its top"
+        raise UserError(f"The suite {path} is no suite for follow: mend {place} ({error['msg']}).") from None
+    settings = {"time_limit": found.time_limit_s, "arena": {"size": found.size_m}, "route": None}
+    return Suite([episode.name for episode in found.episodes], found.episodes, settings)
+
+
+def _stand(body: Any, x: float, y: float, heading: float) -> None:
+    body["x"], body["y"], body["heading"], body["cos"], body["sin"] = (
+        x,
+        y,
+        heading,
+        math.cos(heading),
+        math.sin(heading),
+    )
+
+
+def lay_out(episodes: list[Episode], origin: Array, size: tuple[float, float] | None) -> Layouts:
+    """The episodes with `origin` moved to (0, 0), in a world of this size or with no border."""
+    most = max(len(episode.boxes) for episode in episodes), max(len(episode.route) for episode in episodes)
+    if len(episodes) * sum(most) > _MAX_SLOTS:
+        raise UserError(
+            f"{len(episodes):,} episodes of up to {sum(most):,} boxes and waypoints are too many; split them."
+        )
+    layouts = empty_layouts(len(episodes), *most)
+    for episode, world, boxes, route in zip(episodes, *layouts, strict=True):
+        world["boxes"], world["waypoints"] = len(episode.boxes), len(episode.route)
+        world["border"] = (-1e6, -1e6, 1e6, 1e6) if size is None else (0, 0, *size)
+        boxes[:, : len(episode.boxes)] = ((np.reshape(episode.boxes, (-1, 4)) - (*origin, 0, 0)) * (1, 1, 0.5, 0.5)).T
+        route[: len(episode.route)] = episode.route - origin
+        _stand(world["leader"], *(episode.leader - np.append(origin, 0)))
+        _stand(world["follower"], *(episode.follower - np.append(origin, 0)))
+    return layouts
+
+
+def _pieces(points: Array, longest: float) -> list[Array]:
+    """Equal pieces of a line, with points evenly spaced. The jitter of a standing robot is left out first."""
+    kept = [points[0].tolist()]
+    for point in points[1:].tolist():
+        if math.dist(point, kept[-1]) >= _SPACING_M / 2:
+            kept.append(point)
+    along = np.append(0.0, np.cumsum(polyline.steps(np.array(kept))))
+    if along[-1] > longest * MAX_PIECES:
+        raise UserError(f"The route is {along[-1] / 1000:,.0f} km long, over {MAX_PIECES:,} pieces; is it in metres?")
+    cuts = np.linspace(0, along[-1], math.ceil(along[-1] / longest) + 1)
+    marks = (np.linspace(low, high, math.ceil((high - low) / _SPACING_M) + 1) for low, high in pairwise(cuts))
+    return [np.stack([np.interp(at, along, axis) for axis in np.transpose(kept)], axis=1) for at in marks]
+
+
+def recorded_episodes(config: FollowConfig, origin: Array | None) -> list[Episode]:
+    """The pieces of `config.route`, from `origin` or else each from its own start.
+
+    The follower stands at a piece's start, and the leader at the first point a middling `start_gap` away.
+    """
+    assert config.route is not None
+    episodes: list[Episode] = []
+    for route in read_routes(config.route, config.route_topic):
+        for piece in _pieces(route.points, config.piece_m):
+            piece = piece - (piece[0] if origin is None else origin)
+            away = np.flatnonzero(np.linalg.norm(piece - piece[0], axis=1)[:-1] >= sum(config.start_gap) / 2)
+            if len(away):
+                start, ahead = away[0], piece[min(away[0] + 3, len(piece) - 1)]
+                follower, leader = (
+                    (*here, math.atan2(*(there - here)[::-1]))
+                    for here, there in ((piece[0], piece[start]), (piece[start], ahead))
+                )
+                name = str(len(episodes))
+                episodes.append(
+                    Episode.model_construct(name=name, boxes=[], leader=leader, follower=follower, route=piece[start:])
+                )
+        if len(episodes) > MAX_PIECES:
+            raise UserError(f"The route {config.route} has over {MAX_PIECES:,} pieces; use a part of it.")
+    if not episodes:
+        raise UserError(
+            f"The route {config.route} never gets {sum(config.start_gap) / 2:g} m from its start, so the leader has "
+            "nowhere to go; give a longer one, in metres."
+        )
+    return episodes

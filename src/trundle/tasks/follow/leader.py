@@ -1,0 +1,50 @@
+"""The leader's drive. Nothing that the follower does can change it."""
+
+import math
+
+from trundle.sim import rng
+from trundle.sim.geometry import clip, to_frame
+from trundle.sim.jit import device, inline
+from trundle.sim.motion import drive
+from trundle.sim.occupancy import Grid
+from trundle.sim.portable import Array, Record
+from trundle.tasks.follow import scene
+
+
+@inline
+def _scheduled_speed(world: Record, rule: Record) -> float:
+    while world.frame >= rule.schedule[world.phase + 1, 0]:
+        world.phase += 1
+    while world.frame >= rule.accelerations[world.boost_phase + 1, 0]:
+        world.boost_phase += 1
+    world.boost += rule.accelerations[world.boost_phase, 1] * rule.frame_s
+    share = rng.uniform(world.leader_rng, rule.schedule[world.phase, 1], rule.schedule[world.phase, 2])
+    return clip(rule.leader.max_speed * share + world.boost, 0.0, rule.leader.max_speed)
+
+
+@inline
+def move(world: Record, route: Array, rule: Record) -> None:
+    """One frame toward the next waypoint."""
+    leader, limits = world.leader, rule.leader
+    x, y = route[world.waypoint, 0] - leader.x, route[world.waypoint, 1] - leader.y
+    while x * x + y * y < limits.reach**2 and not world.finished:
+        world.finished = world.waypoint == world.waypoints - 1
+        world.waypoint += 1 - world.finished
+        x, y = route[world.waypoint, 0] - leader.x, route[world.waypoint, 1] - leader.y
+    if world.finished:
+        leader.speed = leader.turn_rate = 0.0
+        return
+    ahead, left = to_frame(x, y, leader.cos, leader.sin)
+    # The command is clipped unless the error is tiny, and then the error is its own tangent.
+    turn = math.copysign(limits.max_turn, left)
+    if abs(left) < ahead * limits.max_turn * rule.frame_s:
+        turn = left / (ahead * rule.frame_s)
+    drive(leader, _scheduled_speed(world, rule), turn, 1e9, limits.turn_change, rule.frame_s)
+    world.leader_clearance -= leader.speed * rule.frame_s
+
+
+@device
+def crashed(world: Record, boxes: Array, grid: Grid | None, rule: Record) -> bool:
+    """Ask once `leader_clearance` has run out."""
+    world.leader_clearance = scene.spare_room(world, boxes, grid, world.leader, rule.leader)
+    return world.leader_clearance <= 0.0 and scene.crashed(world, boxes, grid, world.leader, rule.leader, rule.upright)

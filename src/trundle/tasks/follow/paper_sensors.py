@@ -1,0 +1,162 @@
+"""The paper's radar, lidar and rays, and the history and corridor that they read."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from trundle.sim.geometry import norm, ray_segment, to_frame
+from trundle.sim.jit import borrow, device, kernel
+from trundle.sim.occupancy import Grid
+from trundle.sim.portable import Array, Record
+from trundle.sim.shapes import fan
+from trundle.tasks.follow import scene
+from trundle.tasks.follow.config import FollowConfig
+from trundle.tasks.follow.state import Layouts
+
+_LANES = 8  # A fan is padded to whole vectors, which are quicker than a few beams left over.
+
+
+class Kit(NamedTuple):
+    """One sensor set for a batch."""
+
+    history: Array
+    """(worlds, most points, 2) float64 positions of the leader, oldest first."""
+    posts: Array
+    """(worlds, most pairs, 4) float32: x and y of the left post and of the right. Empty without rays."""
+    edges: Array
+    """A `fan` of the borders between the radar's sectors."""
+    fan: Array
+    """The lidar's beams or the rays, padded."""
+    beams: int
+    """Of `fan`, before padding; 0 for the radar alone."""
+
+
+def beam_angles(config: FollowConfig) -> Array:
+    """Radians from the heading, right to left, for any sensor set."""
+    if config.sensors == "full":
+        return (np.arange(config.scanner.beams) - config.scanner.beams // 2) * math.tau / config.scanner.beams
+    if config.sensors == "lidar":
+        return np.linspace(-0.5, 0.5, config.lidar.beams) * config.lidar.field * (config.lidar.beams > 1)
+    left = [config.rays.spread] + [math.pi / 2] * config.rays.sides + [math.radians(150)] * config.rays.rear
+    return np.array([*(-angle for angle in reversed(left)), 0.0, *left] if config.sensors == "rays" else [])
+
+
+def make_kit(config: FollowConfig, worlds: int) -> tuple[Kit, int]:
+    """The kit, and the size of its observation."""
+    readings = config.step_limit or math.ceil(config.seconds / config.frame_s / config.frames[0])
+    appends, angles = readings // config.radar.every + 2, beam_angles(config)
+    kit = Kit(
+        np.zeros((worlds, min(2 * appends, config.radar.history), 2)),
+        np.zeros((worlds, appends * (config.sensors == "rays"), 4), np.float32),
+        fan(np.linspace(-math.pi / 2, math.pi / 2, config.radar.sectors + 1)[1:-1]),
+        fan(np.pad(angles, (0, -len(angles) % _LANES))),
+        len(angles),
+    )
+    points = config.sensors == "lidar" and config.lidar.returns == "points"
+    return kit, config.radar.sectors + len(angles) * (2 * config.lidar.samples if points else 1)
+
+
+@device
+def _append(world: Record, history: Array, x: float, y: float) -> None:
+    if world.history_points == len(history):
+        world.history_points -= 1
+        for point in range(world.history_points):
+            history[point, 0], history[point, 1] = history[point + 1, 0], history[point + 1, 1]
+    history[world.history_points, 0], history[world.history_points, 1] = x, y
+    world.history_points += 1
+
+
+@device
+def _record(world: Record, history: Array, posts: Array, rule: Record) -> None:
+    """Keep the history and the corridor up to date."""
+    follower, x, y = world.follower, world.sighting[0], world.sighting[1]
+    if world.readings % rule.radar.every == 0:
+        last = world.history_points - 1
+        if not world.seen or (last >= 0 and history[last, 0] == x and history[last, 1] == y):
+            return
+        if last < 0:
+            _append(world, history, follower.x, follower.y)
+        from_x, from_y = history[world.history_points - 1, 0], history[world.history_points - 1, 1]
+        _append(world, history, x, y)
+        if world.posts < len(posts):
+            scale = rule.zone.dev / (norm(x - from_x, y - from_y) + 1e-12)
+            left_x, left_y, pair = (from_y - y) * scale, (x - from_x) * scale, posts[world.posts]
+            pair[0], pair[1], pair[2], pair[3] = from_x + left_x, from_y + left_y, from_x - left_x, from_y - left_y
+            world.posts += 1
+    world.readings += 1
+    kept = 0
+    for point in range(world.history_points):
+        history[kept, 0], history[kept, 1] = x, y = history[point, 0], history[point, 1]
+        kept += (x - follower.x) ** 2 + (y - follower.y) ** 2 > rule.radar.forget**2
+    world.history_points = kept
+
+
+@device
+def _radar(world: Record, history: Array, edges: Array, rule: Record, out: Array) -> None:
+    follower = world.follower
+    for sector in range(rule.radar.sectors):
+        out[sector] = 2.0
+    for point in range(max(world.history_points - rule.radar.points, 0), world.history_points):
+        x, y = to_frame(history[point, 0] - follower.x, history[point, 1] - follower.y, follower.cos, follower.sin)
+        if x >= 0.0:
+            sector = 0
+            for edge in range(edges.shape[1]):
+                sector += np.float32(y) * edges[0, edge] >= np.float32(x) * edges[1, edge]
+            out[sector] = min(out[sector], norm(x, y) / rule.zone.max_d, 1.0)
+    for sector in range(rule.radar.sectors):
+        out[sector] = out[sector] if out[sector] <= 1.0 else 0.0
+
+
+@device
+def _rays(world: Record, posts: Array, rays: Array, count: int, reach: float, ranges: Array, out: Array) -> None:
+    """Stop `ranges` at the corridor's walls, and write them scaled."""
+    follower = world.follower
+    for side in (0, 2):
+        for pair in range(1, world.posts):
+            ax, ay = posts[pair - 1, side] - follower.x, posts[pair - 1, side + 1] - follower.y
+            bx, by = posts[pair, side] - follower.x, posts[pair, side + 1] - follower.y
+            if max(abs(ax + bx) - abs(ax - bx), abs(ay + by) - abs(ay - by)) < 2.0 * reach:
+                ax, ay = to_frame(ax, ay, follower.cos, follower.sin)
+                bx, by = to_frame(bx, by, follower.cos, follower.sin)
+                for ray in range(count):
+                    ranges[ray] = min(ranges[ray], ray_segment(rays[0, ray], rays[1, ray], ax, ay, bx, by))
+    for ray in range(count):
+        out[ray] = ranges[ray] / reach if world.posts >= 2 else 1.0
+
+
+@device
+def _lidar(beams: Array, count: int, rule: Record, ranges: Array, out: Array) -> None:
+    samples, scale = rule.lidar.samples, np.float32(1.0 / rule.lidar.range)
+    if rule.lidar_points:
+        for beam in range(count):
+            for sample in range(samples):
+                share, at = (sample + 1) / samples, 2 * (beam * samples + sample)
+                share *= share <= ranges[beam] * scale + 1e-6
+                out[at], out[at + 1] = share * beams[0, beam], share * beams[1, beam]
+        return
+    for beam in range(count):
+        share = min(ranges[beam] * scale, np.float32(1))
+        out[beam] = share if rule.lidar_exact else min(np.ceil(share * np.float32(samples)) / samples, 1.0)
+
+
+@kernel
+def read(
+    first: int, stop: int, worlds: Array, live: Layouts, grid: Grid | None, rules: Array, kit: Kit, obs: Array
+) -> None:
+    """Write the `obs` of `worlds[first:stop]`: the radar, then the lidar or the rays."""
+    boxes, histories, posts, obs = borrow(live.boxes), borrow(kit.history), borrow(kit.posts), borrow(obs)
+    beams, edges, rule = borrow(kit.fan), borrow(kit.edges), rules[0]
+    slopes, ranges = np.empty((2, beams.shape[1]), np.float32), np.empty(beams.shape[1], np.float32)
+    has_rays = posts.shape[1] > 0
+    reach = rule.rays.range if has_rays else rule.lidar.range
+    for index in worlds[first:stop]:
+        world, out = live.state[index], obs[index]
+        _record(world, histories[index], posts[index], rule)
+        _radar(world, histories[index], edges, rule, out)
+        if kit.beams:
+            scene.scan(world, boxes[index], grid, rule, beams, reach, slopes, ranges)
+            if has_rays:
+                _rays(world, posts[index], beams, kit.beams, reach, ranges, out[rule.radar.sectors :])
+            else:
+                _lidar(beams, kit.beams, rule, ranges, out[rule.radar.sectors :])

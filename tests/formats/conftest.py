@@ -26,7 +26,7 @@ def make_tub(tmp_path):
             ["image_array"],
             {},
             {},
-            {"paths": paths, "deleted_indexes": deleted},
+            {"paths": paths, "deleted_indexes": deleted, "current_index": count},
         ]
         (folder / "manifest.json").write_text("\n".join(map(json.dumps, manifest)))
         return folder

@@ -18,7 +18,7 @@ def test_a_v2_tub_is_read_as_far_as_it_is_whole(make_tub):
     (folder / "images" / "3_cam.png").unlink()
     last = folder / "catalog_2.catalog"
     last.write_bytes(last.read_bytes()[:-20])
-    (folder / "images" / "4_cam.png").write_bytes(b"")
+    (folder / "images" / "4_cam.png").write_bytes(b"cut")
     with pytest.warns(UserWarning, match="1 damaged records and 1 with no picture"):
         tub = read_tub(folder)
     assert [record.index for record in tub.records] == [0, 2, 4, 5, 6, 8, 9, 10]
@@ -31,8 +31,21 @@ def test_a_v2_tub_is_read_as_far_as_it_is_whole(make_tub):
 def test_deletions_hold_when_a_catalog_is_lost(make_tub):
     folder = make_tub(count=8, deleted=[6])
     (folder / "catalog_0.catalog").unlink()
-    with pytest.warns(UserWarning, match="lacks its catalog"):
+    with pytest.warns(UserWarning, match="lacks its catalog|5 damaged records"):
         assert [record.index for record in read_tub(folder / "manifest.json").records] == [5, 7]
+
+
+def test_a_power_cut_leaves_empty_files(make_tub):
+    folder = make_tub(count=8)
+    for name in ("catalog_1.catalog", "images/4_cam.png"):
+        (folder / name).write_bytes(b"")
+    with pytest.warns(UserWarning, match="3 damaged records and 1 with no picture"):
+        assert len(read_tub(folder).records) == 4
+
+
+def test_deletions_that_were_edited_by_hand(make_tub):
+    with pytest.warns(UserWarning, match="list of deleted records"):
+        assert [record.index for record in read_tub(make_tub(4, deleted=["0", 2.0, "x"])).records] == [1, 3]
 
 
 def test_a_tub_with_a_cut_manifest(make_tub):

@@ -52,7 +52,12 @@ def test_a_bag_as_itself_and_as_a_route(cli, make_bag, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "out", "message"),
-    [("gone.csv", "o.png", "does not exist"), ("g.map", "o.txt", ".png"), ("$a$.yaml", "m.png", "overwrite")],
+    [
+        ("gone.csv", "o.png", "does not exist"),
+        ("g.map", "o.txt", ".png"),
+        ("", "o.png", "g.scen, tub"),
+        ("$a$.yaml", "m.png", "overwrite"),
+    ],
 )
 def test_mistakes(cli, folder, name, out, message):
     before = (folder / "m.png").read_bytes()

@@ -142,3 +142,9 @@ def test_a_barn_archive(tmp_path):
     np.savez(tmp_path / "w.npz", **arrays, goal=[0, 9])
     world = read_barn(tmp_path / "w.npz")[1]
     assert (world.cylinders.tolist(), world.path_length, world.goal) == ([[1, 4, 1], [3, 6, 1]], 11, (0, 9))
+
+
+def test_a_time_is_not_taken_for_a_position(tmp_path):
+    (tmp_path / "r.csv").write_text("time,x,y\n0,5,\n1,6,\n")
+    with pytest.raises(UserError, match="needs both x and y"):
+        read_routes(tmp_path / "r.csv")

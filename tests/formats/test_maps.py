@@ -82,7 +82,7 @@ def test_files_as_people_save_them(tmp_path, keys):
         ({"resolution": "[1]"}, "`resolution` .* list"),
         ({"origin": "[1, 2]"}, "`origin` .* three numbers"),
         ({"origin": "[1, 2"}, "not valid YAML"),
-        ({"origin": "[" * 5000}, "not valid YAML"),
+        ({"origin": "[" * 5000}, "limit of 100 brackets"),
         ({"mode": "ternary"}, "trinary"),
         ({"free_thresh": 0.9}, "swap"),
         ({"image": "gone.pgm"}, "gone.pgm, which does not exist; set `image` to one of m.png"),

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from trundle.errors import UserError
 from trundle.formats import table
+from trundle.formats.polyline import named_xy
 from trundle.formats.table import read_table
 
 POINTS = [[0.5, -1.25], [1234.5, 2], [3, 0.05]]
@@ -20,6 +21,9 @@ SAVED = {
     "title and empty rows": "Run 3 of 2024;;\n;;\n\nx (m);y [m];\n0,5;-1,25;\n;;\n1234,5;2;\n3;0,05;\n\n",
     "column B": ",Lap,\n,x,y\n,0.5,-1.25\n,1234.5,2\n,3,0.05\n",
     "units row": "x,y\nm,m\n0.5,\u22121.25\n1234.5,2\n3,0.05\n",
+    "units row that counts": "t;y;x\n[s];[cm];[mm]\n0;-125;500\n1;200;1234500\n2;5;3000\n",
+    "row of dashes": "y x\n--- ---\n-1.25 0.5\n2 1234.5\n0.05 3\n",
+    "lines in one cell each": '"0.5 -1.25",\n"1234.5 2",\n"3 0.05",\n',
     "other columns": 'note,y,x,more\n"a, b",-1.25,0.5,\n,2,1234.5,text\nc,0.05,3,\n',
     "millimetres": "x_mm,y (cm)\n500,-125\n1234500,200\n3000,5\n",
     "joined files": "x,y\n0.5,-1.25\nx,y\n1234.5,2\n3,0.05\n",
@@ -34,7 +38,7 @@ def read(folder, text):
 @pytest.mark.parametrize("form", SAVED)
 def test_every_way_of_saving_gives_the_same_numbers(tmp_path, form):
     found = read(tmp_path, SAVED[form])
-    np.testing.assert_allclose(found.columns(found.find("x") or 0, 1), POINTS)
+    np.testing.assert_allclose(found.columns(*named_xy(found) or (0, 1)), POINTS)
 
 
 @pytest.mark.parametrize(

@@ -65,13 +65,17 @@ def _guess(path: Path) -> str:
         if test(path):
             return kind
     if path.is_dir():
-        if maps := sorted(entry.name for entry in path.iterdir() if entry.suffix.lower() in _BY_SUFFIX):
-            raise UserError(f"{path} is a folder; give one of its files, such as {', '.join(maps[:6])}.")
+        if names := [entry.name for entry in sorted(path.iterdir()) if _is_known(entry)]:
+            raise UserError(f"{path} is a folder; give one of its entries, such as {', '.join(names[:6])}.")
         return "frames"
     suffix = path.suffix.lower()
     if suffix in _BY_SUFFIX or (suffix in PICTURE_SUFFIXES and find_in(path.parent, f"{path.stem}.yaml")):
         return _BY_SUFFIX.get(suffix, "map")
     return "frames" if suffix in PICTURE_SUFFIXES + VIDEO_SUFFIXES else "table"
+
+
+def _is_known(path: Path) -> bool:
+    return path.suffix.lower() in _BY_SUFFIX or is_tub(path) or bags.is_bag(path)
 
 
 def _is_track(table: Table) -> bool:

@@ -19,6 +19,7 @@ from trundle.formats.pictures import PICTURE_SUFFIXES, read_pixels
 __all__ = ["GridMap", "read_map"]
 
 SAVED_UNKNOWN = 205  # The grey that every ROS map saver writes for an unknown cell.
+_MAX_BRACKETS = 100
 _MODES = ("trinary", "scale", "raw")
 _EXAMPLES = {
     "image": "map.pgm",
@@ -50,9 +51,12 @@ def read_map(path: str | Path, obey_free_thresh: bool = False, cell_m: float = 1
 
 
 def _read_keys(path: Path) -> dict[str, Any]:
+    text = read_text(path, "map", limit_mb=1).expandtabs()
+    if text.count("[") + text.count("{") > _MAX_BRACKETS:  # The parser is slow to give up on deep nesting.
+        raise UserError(f"The map {path} has over the limit of {_MAX_BRACKETS} brackets; give a ROS map's YAML.")
     try:
         # The base loader leaves every value a string: YAML 1.1 has no `5e-2` and no `-nan`.
-        loaded = yaml.load(read_text(path, "map", limit_mb=1).expandtabs(), yaml.BaseLoader)
+        loaded = yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""

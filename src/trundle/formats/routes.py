@@ -11,6 +11,7 @@ from trundle.formats.polyline import check_coordinates, length, named_xy
 from trundle.formats.table import Table, read_table
 
 PEDESTRIAN_ROW_S = 0.4
+_TIME = ("t", "time", "timestamp", "time_stamp", "stamp", "seconds")
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def route_layout(table: Table) -> Layout:
         frame = table.find("frame", "frame_id", "frame_number")
         if person is not None and frame is not None:
             return Layout("eth/ucy", *xy, frame, person)
-        time = table.find("t", "time", "timestamp", "time_stamp", "stamp", "seconds")
+        time = table.find(*_TIME)
         if time is not None and np.isnan(table.values[:, time]).all():
             time = None  # Dates as text.
         return Layout("tum" if table.find("qw") == 7 else "csv", *xy, time, person)
@@ -78,6 +79,8 @@ def route_layout(table: Table) -> Layout:
     counted = table.counts(0, 1)
     rising = bool((np.diff(values[:, 0]) >= 0).all())  # As a time is.
     if table.width == 2 or (table.width == 3 and not rising and np.ptp(values[:, 2]) == 0):
+        if table.find(*_TIME) in (0, 1):
+            raise UserError(f"The {table.source} has the columns {', '.join(table.header)}; it needs both x and y.")
         return Layout("csv", 0, 1)
     if table.width == 4 and counted:
         return Layout("eth/ucy", 2, 3, time=0, person=1)

@@ -27,6 +27,7 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \u00a0\u202f])\d{3}(\1\d{3})*(?!\
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,250 is a thousand and more, or one and a quarter.
 _DECIMAL_MARK = re.compile(r"([.,])\d+([eE][-+]?\d+)?$")
 _COMMENT = re.compile(r'[ "]*(#(?![A-Z/0]+[!?]|N/A)|%|```)')  # A spreadsheet's #DIV/0! is no comment.
+_ONE_CELL = re.compile(r'"[^"]*"')
 _EMPTY = ' \t\u00a0,;|"\x1a'
 
 
@@ -37,6 +38,9 @@ class _Dialect:
 
     def split(self, line: str) -> list[str]:
         """A line's cells, up to its last filled one."""
+        if self.separator is None:  # A spreadsheet keeps such a line in one cell, and saves it so.
+            line = line.rstrip(",; \t")
+            line = line[1:-1] if _ONE_CELL.fullmatch(line) else line
         if '"' in line:
             line = line if self.separator else " ".join(line.split())
             cells = next(csv.reader([line], delimiter=self.separator or " ", skipinitialspace=True))
@@ -145,16 +149,27 @@ def _choose_dialect(sample: Sequence[str]) -> _Dialect:
 
 
 def _header(lines: Sequence[str], dialect: _Dialect, width: int) -> list[str]:
-    """The nearest line above the data that has a name for each column."""
+    """The nearest line above the data that has a name for each column, joined with any row of units below it."""
+    units = [""] * width
     for line in reversed(lines):
-        line = line.lstrip("#% ")
-        for splitter in (dialect, _Dialect(","), _Dialect(None)):
-            joined = line if splitter.separator else re.sub(r"\s+(?=[(\[])", "", line)
-            names = splitter.split(joined)
-            # Between separators, the last columns may have names and no values.
-            fits = len(names) >= width if splitter is dialect and dialect.separator else len(names) == width
-            if fits and not splitter.numbers(names):
-                return names[:width]
+        names = _names(line.lstrip("#% "), dialect, width)
+        bare = [name.strip(" ()[]-").lower() for name in names]
+        # One such word may be a name, as `s` is for the way along a track. Positions have two.
+        if names and (not any(bare) or sum(word in _UNITS for word in bare) >= 2):
+            units = [unit if unit in _UNITS else "" for unit in bare]
+        elif names:
+            return [f"{name} {unit}".strip() for name, unit in zip(names, units, strict=True)]
+    return []
+
+
+def _names(line: str, dialect: _Dialect, width: int) -> list[str]:
+    """A line's cells, if it has one for each column and none is a number."""
+    for splitter in (dialect, _Dialect(","), _Dialect(None)):
+        names = splitter.split(line if splitter.separator else re.sub(r"(?<=\w)\s+(?=[(\[])", "", line))
+        # Between separators, the last columns may have names and no values.
+        fits = len(names) >= width if splitter is dialect and dialect.separator else len(names) == width
+        if fits and not splitter.numbers(names):
+            return names[:width]
     return []
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import warnings
 from collections import Counter
@@ -75,8 +76,9 @@ def read_tub(path: str | Path) -> Tub:
     if not is_tub(folder):
         raise UserError(f"{folder} is no tub; give a folder with a manifest.json or with record_N.json files.")
     version = 2 if (folder / "manifest.json").exists() or any(folder.glob("*.catalog")) else 1
-    pictures = find_in(folder, "images") or folder
-    present = {entry.name for entry in pictures.glob("*")}
+    pictures = images if (images := find_in(folder, "images")) and images.is_dir() else folder
+    # A car that loses power leaves its last pictures empty.
+    present = {entry.name for entry in os.scandir(pictures) if entry.is_file() and entry.stat().st_size}
     records, skipped = [], Counter[str]()
     for count, (index, deleted, fields) in enumerate(_v2(folder) if version == 2 else _v1(folder)):
         if count >= MAX_RECORDS:
@@ -115,13 +117,20 @@ def _parse(text: str | bytes) -> Any:
         return None
 
 
-def _indexes(listed: Any) -> set[int]:
-    return {index for index in listed if isinstance(index, int)} if isinstance(listed, list) else set()
+def _index(value: Any) -> int | None:
+    return int(number) if (number := _number(value)).is_integer() else None
+
+
+def _indexes(listed: Any, file: Path) -> set[int | None]:
+    indexes = set(map(_index, listed)) if isinstance(listed, list) else {None}
+    if None in indexes:
+        warnings.warn(f"The list of deleted records in {file} is damaged, so some may be read.", stacklevel=4)
+    return indexes
 
 
 def _v1(folder: Path) -> Iterator[tuple[int, bool, Any]]:
     exclude = folder / "exclude.json"
-    excluded = _indexes(_parse(read_text(exclude, "tub file", LIMIT_MB))) if exclude.exists() else set()
+    excluded = _indexes(_parse(read_text(exclude, "tub file", LIMIT_MB)) if exclude.exists() else [], exclude)
     for file in sorted(folder.glob("record_*.json"), key=natural_order):
         if named := _V1_RECORD.fullmatch(file.name):
             check_file(file, "tub record", LIMIT_MB)
@@ -138,8 +147,8 @@ def _v2(folder: Path) -> Iterator[tuple[int, bool, Any]]:
             raise UserError(f"{manifest} lists no catalogs, and none is beside it; give a Donkey Car tub.")
         warnings.warn(f"The tub {folder} has no whole manifest, so deleted records are read too.", stacklevel=3)
         contents = {"paths": found}
-    deleted = _indexes(contents.get("deleted_indexes"))
-    position = 0
+    deleted = _indexes(contents.get("deleted_indexes", []), manifest)
+    position = found_lines = 0
     for name in dict.fromkeys(base_name(str(listed)) for listed in contents["paths"]):
         if (catalog := find_in(folder, name)) is None:
             warnings.warn(f"The tub {folder} lacks its catalog {name}, so it has a gap.", stacklevel=3)
@@ -148,7 +157,10 @@ def _v2(folder: Path) -> Iterator[tuple[int, bool, Any]]:
         for line in filter(bytes.strip, catalog.read_bytes().splitlines()):
             fields = _parse(line)
             # A record's own index is its position, and stays right when a catalog before it is lost.
-            if isinstance(fields, dict) and isinstance(fields.get("_index"), int):
-                position = fields["_index"]
+            if isinstance(fields, dict) and (index := _index(fields.get("_index"))) is not None:
+                position = index
             yield position, position in deleted, fields
-            position += 1
+            position, found_lines = position + 1, found_lines + 1
+    # The manifest counts what was written, and so shows the lines that never reached the disk.
+    for _ in range(min(_index(contents.get("current_index")) or 0, MAX_RECORDS) - found_lines):
+        yield position, False, None

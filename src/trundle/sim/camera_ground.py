@@ -23,18 +23,22 @@ _PER_PIXEL = (
     "left",
     "slope",  # of the ray, positive up
     "nearest",  # m², squared distance to the centre line
-    "offset",  # m left of the centre line
     "along",  # m along the road
     "half_width",  # m, of the road on this side
     "footprint",  # m that the pixel spans across the road
-    "grain",  # noise, in standard deviations
-    "patch",
-    "shade",
+    "grain",  # brightness
+    "patch",  # noise, in standard deviations
+    "shade",  # 0..1
+    "line_paint",  # the share of the pixel that each covers
+    "edge_paint",
+    "asphalt",
 )
 SCANLINE = np.dtype(
     [
         ("rgb", f32, (3, WIDTH)),
         *((name, f32, (WIDTH,)) for name in _PER_PIXEL),
+        ("texels", np.uint32, (3, WIDTH)),  # where its noise is read
+        ("noise", np.int8, (4, WIDTH)),
         ("near", f32),  # the least and greatest `ahead`
         ("far", f32),
         ("padding", f32, (14,)),  # to whole cache lines
@@ -43,6 +47,8 @@ SCANLINE = np.dtype(
 
 ZERO, HALF, ONE = f32(0.0), f32(0.5), f32(1.0)
 _NOWHERE = f32(100.0)
+_WRAP, _PER_LEVEL = np.int32(TILE - 1), f32(1 / 32)
+_BLOCK = 32  # Pixels that are skipped together when a segment is out of their reach.
 
 
 @device
@@ -53,11 +59,14 @@ def unit(value: f32) -> f32:
 
 
 @device
+def _texel_index(u: f32, v: f32) -> np.uint32:
+    return np.uint32(np.int32(np.int32(u) & _WRAP) * np.int32(TILE) + np.int32(np.int32(v) & _WRAP))
+
+
+@device
 def texel(texture: Array, u: f32, v: f32) -> f32:
     """Tiling noise at texel (u, v), in standard deviations."""
-    return f32(texture[np.uint32((np.int32(u) & (TILE - 1)) * TILE + (np.int32(v) & (TILE - 1)))]) * f32(
-        1 / 32
-    )
+    return f32(texture[_texel_index(u, v)]) * _PER_LEVEL
 
 
 @device
@@ -76,7 +85,7 @@ def cast_rays(lines: Array, lens: Record) -> None:
             reach = height / (down if down > f32(1e-3) else f32(1e-3))
             line.ahead[c], line.left[c] = reach * (pitch_cos - below * pitch_sin), -reach * right
             line.slope[c] = -down
-            line.nearest[c], line.offset[c], line.along[c] = _NOWHERE, _NOWHERE, ZERO
+            line.nearest[c], line.along[c] = _NOWHERE, ZERO
             line.half_width[c], line.footprint[c] = ONE, ONE
         line.near = line.far = line.ahead[WIDTH - 1]
         for c in range(0, WIDTH, 8):
@@ -104,24 +113,28 @@ def find_road(lines: Array, look: Record, view: View, road: Array, spacing: floa
 
 
 @device
-def _claim(
-    line: Record, lens: Record, segment: tuple[f32, f32, f32, f32], start: f32, left: f32, right: f32
-) -> None:
+def _claim(line: Record, lens: Record, segment: tuple[f32, f32, f32, f32], start: f32, left: f32, right: f32) -> None:
     x0, y0, dx, dy = segment
     length = f32(math.sqrt(dx * dx + dy * dy)) + f32(1e-6)
     dx, dy = dx / length, dy / length
     per_pixel, per_height = ONE / lens.focal, ONE / lens.height
-    for c in range(WIDTH):
-        ahead, side = line.ahead[c], line.left[c]
-        along, offset = (ahead - x0) * dx + (side - y0) * dy, (side - y0) * dx - (ahead - x0) * dy
-        beyond = abs(along - HALF * length) - HALF * length
-        beyond = beyond if beyond > ZERO else ZERO
-        squared = offset * offset + beyond * beyond
-        if squared < line.nearest[c]:
-            line.nearest[c], line.offset[c], line.along[c] = squared, offset, start + along
-            line.half_width[c] = left if offset > ZERO else right
-            across = abs(dx) + abs(side * dx - ahead * dy) * per_height
-            line.footprint[c] = (abs(ahead) + f32(0.08)) * per_pixel * across + f32(1e-4)
+    reach = max(left, right) + f32(0.2)
+    for block in range(WIDTH // _BLOCK):
+        leftmost, rightmost = line.left[block * _BLOCK], line.left[block * _BLOCK + _BLOCK - 1]
+        if max(leftmost, rightmost) < y0 - reach or min(leftmost, rightmost) > y0 + reach:
+            continue
+        for pixel in range(_BLOCK):
+            c = np.uint64(block * _BLOCK + pixel)
+            ahead, side = line.ahead[c], line.left[c]
+            along, offset = (ahead - x0) * dx + (side - y0) * dy, (side - y0) * dx - (ahead - x0) * dy
+            beyond = abs(along - HALF * length) - HALF * length
+            beyond = beyond if beyond > ZERO else ZERO
+            squared = offset * offset + beyond * beyond
+            if squared < line.nearest[c]:
+                line.nearest[c], line.along[c] = squared, start + along
+                line.half_width[c] = left if offset > ZERO else right
+                across = abs(dx) + abs(side * dx - ahead * dy) * per_height
+                line.footprint[c] = (abs(ahead) + f32(0.08)) * per_pixel * across + f32(1e-4)
 
 
 @device
@@ -140,11 +153,13 @@ def paint_ground(line: Record, look: Record, view: View, texture: Array) -> None
     for c in range(WIDTH):
         x = x0 + line.ahead[c] * cos - line.left[c] * sin
         y = y0 + line.ahead[c] * sin + line.left[c] * cos
-        line.grain[c] = texel(texture, x * fine, y * fine)
-        line.patch[c] = texel(texture, x * broad + shift, y * broad + shift)
-        line.shade[c] = texel(texture, y * leafy + shift, x * leafy + shift)
+        line.texels[0, c] = _texel_index(x * fine, y * fine)
+        line.texels[1, c] = _texel_index(x * broad + shift, y * broad + shift)
+        line.texels[2, c] = _texel_index(y * leafy + shift, x * leafy + shift)
+    for c in range(WIDTH):  # Apart, since look-ups would keep the loop above from using SIMD.
+        for layer in range(3):
+            line.noise[layer, c] = texture[line.texels[layer, c]]
 
-    # From here the noise and road fields are reused for what they decide: the share of each paint.
     width, edge_width, edge_place = look.line_width, look.edge_width, look.edge_place
     per_period, duty, wear, grain = ONE / look.dash_period, look.dash_duty, look.wear, look.grain
     level, sharpness = look.shadow_level, look.shadow_edge
@@ -153,19 +168,19 @@ def paint_ground(line: Record, look: Record, view: View, texture: Array) -> None
     for c in range(WIDTH):
         distance, ahead = f32(math.sqrt(line.nearest[c])), line.ahead[c]
         per_footprint = ONE / line.footprint[c]
+        speck, leaves = f32(line.noise[0, c]) * _PER_LEVEL, f32(line.noise[2, c]) * _PER_LEVEL
+        line.patch[c] = f32(line.noise[1, c]) * _PER_LEVEL
         phase = line.along[c] * per_period
         phase -= np.floor(phase)
         dash = unit(
-            (HALF * duty - abs(phase - HALF)) * dash_edge / (ahead * ahead + f32(0.1))
-            + HALF
-            + solid * _NOWHERE
+            (HALF * duty - abs(phase - HALF)) * dash_edge / (ahead * ahead + f32(0.1)) + HALF + solid * _NOWHERE
         )
-        fresh = ONE - wear * unit(line.grain[c] + HALF)
-        line.offset[c] = _stripe(distance, width, per_footprint) * dash * fresh
-        line.along[c] = _stripe(distance - edge_place * line.half_width[c], edge_width, per_footprint) * fresh
-        line.half_width[c] = unit((line.half_width[c] - distance) * per_footprint + HALF)
-        line.shade[c] = unit((line.shade[c] - level) * sharpness)
-        line.grain[c] = ONE + grain * line.grain[c] / (ONE + HALF * abs(ahead))
+        fresh = ONE - wear * unit(speck + HALF)
+        line.line_paint[c] = _stripe(distance, width, per_footprint) * dash * fresh
+        line.edge_paint[c] = _stripe(distance - edge_place * line.half_width[c], edge_width, per_footprint) * fresh
+        line.asphalt[c] = unit((line.half_width[c] - distance) * per_footprint + HALF)
+        line.shade[c] = unit((leaves - level) * sharpness)
+        line.grain[c] = ONE + grain * speck / (ONE + HALF * abs(ahead))
 
     for channel in range(3):
         verge, patch, road, stain = (
@@ -179,8 +194,8 @@ def paint_ground(line: Record, look: Record, view: View, texture: Array) -> None
         for c in range(WIDTH):
             colour = verge + (patch - verge) * unit((line.patch[c] - f32(0.7)) * f32(5.0))
             surface = road + (stain - road) * unit(line.patch[c] * f32(0.3) + HALF)
-            colour = (colour + (surface - colour) * line.half_width[c]) * line.grain[c]
-            colour += (edge - colour) * line.along[c]
-            colour += (paint - colour) * line.offset[c]
+            colour = (colour + (surface - colour) * line.asphalt[c]) * line.grain[c]
+            colour += (edge - colour) * line.edge_paint[c]
+            colour += (paint - colour) * line.line_paint[c]
             colour *= ONE + (shadow - ONE) * line.shade[c]
             out[c] = colour + (horizon - colour) * unit(haze * line.ahead[c])

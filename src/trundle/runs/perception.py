@@ -1,28 +1,37 @@
 """Train the lane task's perception network on rendered pictures: `python -m trundle.runs.perception`."""
 
 import argparse
+import itertools
 import sys
 import time
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from trundle import threads
+from trundle.errors import UserError
+from trundle.runs.config import read_config
+from trundle.runs.muon import Muon
 from trundle.runs.perception_network import BIN, CELL, CELLS, SKY, PerceptionNetwork, export
+from trundle.settings import build
+from trundle.tasks.lane.config import Camera, LaneConfig
 from trundle.tasks.lane.lessons import Lessons, make_lessons
 from trundle.tasks.lane.percepts import CONE
 
-BATCH = 96
+BATCH = 64
+FRESH = BATCH // 2
+"""New pictures in a batch. The rest come a second time, which halves the rendering."""
+_ECHO_AFTER = 50  # Updates.
 
 
-def losses(
-    network: PerceptionNetwork, lessons: Lessons, device: torch.device, half: bool
-) -> dict[str, Tensor]:
+def losses(network: PerceptionNetwork, lessons: Lessons, device: torch.device) -> dict[str, Tensor]:
     images, columns, geometry, feet, wild, lost = (torch.as_tensor(part, device=device) for part in lessons)
-    with torch.autocast(device.type, torch.bfloat16, enabled=half):
-        lines, road, cone_cells, cones = network.read(images)
+    lines, road, cone_cells, cones = network.read(images)
     trust = torch.where(wild, 0.15, 1.0) * ~lost
 
     centres = torch.arange(lines.shape[2] - 1, device=device) * BIN + (BIN - 1) / 2
@@ -53,24 +62,32 @@ def _soft_choice(logits: Tensor) -> Tensor:
     return torch.cat([logits.nan_to_num().clamp(min=-60).softmax(dim=-1) * ~absent, absent.float()], dim=-1)
 
 
-def train(frames: int, seed: int, device: torch.device, half: bool) -> PerceptionNetwork:
-    """Every picture is rendered for one update and never used again, so there is nothing to overfit."""
+def batches(seed: int, mount: Camera) -> Iterator[Lessons]:
+    """No picture comes more than twice, so there is nothing to overfit."""
+    recent: deque[Lessons] = deque(maxlen=_ECHO_AFTER)
+    for number in itertools.count():
+        recent.append(make_lessons(FRESH, seed, number, mount))
+        older = recent[0] if len(recent) == _ECHO_AFTER else make_lessons(FRESH, seed, number + 2**40, mount)
+        yield Lessons(*map(np.concatenate, zip(recent[-1], older, strict=True)))
+
+
+def train(frames: int, seed: int, mount: Camera, device: torch.device) -> PerceptionNetwork:
     torch.manual_seed(seed)
     network = PerceptionNetwork().to(device)
     matrices = [value for name, value in network.named_parameters() if name.endswith("matrix")]
     others = [value for name, value in network.named_parameters() if not name.endswith("matrix")]
     optimisers = [
-        torch.optim.Muon(matrices, lr=0.02, weight_decay=0.03, momentum=0.9),
+        Muon(matrices, lr=0.016, weight_decay=0.03, momentum=0.9),
         torch.optim.AdamW(others, lr=0.006, weight_decay=0.0, betas=(0.9, 0.99)),
     ]
-    updates = max(1, frames // BATCH)
+    updates = frames // FRESH
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min((done + 1) / 30, 1 - done / updates))
         for optimiser in optimisers
     ]
     recent: dict[str, float] = {}
-    for update in range(1, updates + 1):
-        terms = losses(network, make_lessons(BATCH, seed, update), device, half)
+    for update, lessons in enumerate(itertools.islice(batches(seed, mount), updates), 1):
+        terms = losses(network, lessons, device)
         network.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
@@ -79,7 +96,7 @@ def train(frames: int, seed: int, device: torch.device, half: bool) -> Perceptio
         recent = {name: recent.get(name, 0.0) + term.item() / 100 for name, term in terms.items()}
         if update % 100 == 0:
             report = "  ".join(f"{name} {value:.3f}" for name, value in recent.items())
-            print(f"{update * BATCH:>9,} frames  {time.process_time():.0f} CPU s  {report}", file=sys.stderr)
+            print(f"{update * FRESH:>9,} frames  {time.process_time():.0f} CPU s  {report}", file=sys.stderr)
             recent = {}
     return network
 
@@ -87,17 +104,24 @@ def train(frames: int, seed: int, device: torch.device, half: bool) -> Perceptio
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m trundle.runs.perception", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("perception.onnx"), help="the file to write")
-    parser.add_argument("--frames", type=int, default=500_000, help="how many pictures to learn from")
+    parser.add_argument("--frames", type=int, default=112_000, help="how many pictures to learn from")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", type=torch.device, default="cpu", help="such as cpu or cuda")
-    parser.add_argument("--bfloat16", action="store_true", help="faster where the hardware has it")
+    parser.add_argument("--config", type=Path, help="a TOML file whose [env.camera] describes your camera")
     args = parser.parse_args(argv)
+    try:
+        settings = read_config(args.config).get("env", {})
+        mount = build(LaneConfig, settings, prefix="env.").camera
+    except UserError as error:
+        parser.error(str(error))
+    if args.seed < 0 or args.frames < BATCH:
+        parser.error(f"give a --seed of 0 or more, and --frames of {BATCH} or more.")
     if args.out.exists():
         parser.error(f"{args.out} exists; remove it or choose another --out.")
     torch.set_num_threads(threads.available())
-    network = train(args.frames, args.seed, args.device, args.bfloat16)
-    command = f"{parser.prog} --frames {args.frames} --seed {args.seed}" + " --bfloat16" * args.bfloat16
-    export(network, args.out, command)
+    network = train(args.frames, args.seed, mount, args.device)
+    command = f"{parser.prog} --frames {args.frames} --seed {args.seed}"
+    export(network, args.out, command + (f" --config {args.config.name}" if args.config else ""))
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ _GEOMETRY_BOUND = 10.0
 class LaneSimulator(Simulator[LaneConfig]):
     outcomes = kernel.OUTCOMES
     truncations = ("success", "timeout")  # Were a lap an end, the car would learn to put off finishing.
+    rank_per_step = True  # A slow lap earns more in all than a fast one.
     max_batch = 128
     step_s = STEP_S
 
@@ -153,10 +154,7 @@ class LaneSimulator(Simulator[LaneConfig]):
 
     def readout(self, world: int) -> str:
         car = self.state[world]
-        return (
-            f"{car.speed:.1f} m/s   {abs(car.offset):.2f} m off the line   "
-            f"{car.progress:.1f} of {car.lap:.1f} m"
-        )
+        return f"{car.speed:.1f} m/s   {abs(car.offset):.2f} m off the line   {car.progress:.1f} of {car.lap:.1f} m"
 
     def explain(self, world: int) -> str:
         car, course = self.state[world], self.courses.view(np.recarray)[world]

@@ -1,0 +1,161 @@
+import csv
+import json
+from collections import Counter
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+import torch
+from PIL import Image
+
+from trundle.formats.frames import read_frames
+from trundle.formats.pictures import read_picture
+from trundle.runs.muon import orthogonalise
+from trundle.tasks.lane.config import Hough
+from trundle.tasks.lane.detectors import make_detector
+from trundle.tasks.lane.learned import SHIPPED, Perception
+from trundle.tasks.lane.lessons import make_lessons
+
+PAINT = (214, 167, 86)
+
+
+def road(column=None, paint=PAINT):
+    """A grey road under a blue sky, with a line from the horizon to `column` at row 110."""
+    picture = np.full((120, 160, 3), (121, 116, 111), np.uint8)
+    picture[:44] = (150, 180, 220)
+    for side in (-1, 1):
+        cv2.line(picture, (80, 44), ((column or 80) + side * 155, 110), (230, 230, 230), 2)
+    if column is not None:
+        bottom = 80 + (column - 80) * 75 / 66
+        cv2.fillPoly(picture, [np.array([(80, 44), (bottom - 6, 119), (bottom + 6, 119)], np.int32)], paint)
+    return picture
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (path := tmp_path / "frames").mkdir()
+    for name, column in (("10.png", 120), ("9.png", 50), ("11.png", None)):
+        Image.fromarray(road(column)).save(path / name)
+    (path / "notes.txt").write_text("no picture")
+    return path
+
+
+def hits(shared_data, detector):
+    find, counts = make_detector(detector), Counter()
+    with (shared_data / "frames" / "labels.csv").open() as file:
+        for row in csv.DictReader(file):
+            if row["x_row110"] not in ("out", ""):
+                column = find(read_picture(shared_data / "frames" / row["source"] / row["file"]))
+                counts[row["source"]] += column is not None and abs(column - float(row["x_row110"])) <= 8
+    return counts
+
+
+def test_hough_gives_the_published_table_on_recorded_frames(shared_data):
+    table = {
+        "sim_generated_road": 9,
+        "sim_generated_track_plain": 15,
+        "sim_generated_track_trees": 8,
+        "sim_mini_monaco": 0,
+        "real_mat_dashed": 14,
+        "real_warehouse_dashed": 0,
+    }
+    assert dict(hits(shared_data, "hough")) == pytest.approx(table, abs=1)
+
+
+def test_learned_finds_the_line_on_recorded_frames(shared_data):
+    assert hits(shared_data, "learned").total() >= 58
+
+
+def test_learned_finds_the_line_and_its_absence_on_unseen_looks():
+    lessons = make_lessons(256, seed=999, batch=0)
+    true, found = lessons.columns[:, -2], Perception().read(lessons.images).line()
+    there = ~np.isnan(true)
+    assert (np.abs(found - true)[there] <= 8).mean() > 0.9
+    assert np.isnan(found[~there]).mean() > 0.85
+
+
+@pytest.mark.parametrize("level", [0, 128, 255])
+def test_a_blank_picture_has_no_line(level):
+    assert not Perception().read(np.full((1, 120, 160, 3), level, np.uint8)).line_in_view()[0]
+
+
+def test_hough_reads_rgb_and_obeys_its_settings():
+    assert make_detector("hough")(road(50)) == pytest.approx(50, abs=6)
+    assert make_detector("hough")(road(50, PAINT[::-1])) is None
+    assert make_detector("hough", Hough(hue=(95, 110)))(road(50, PAINT[::-1])) == pytest.approx(50, abs=6)
+    assert make_detector("hough", Hough(row=77))(road(50)) == pytest.approx(65, abs=4)
+
+
+@pytest.mark.parametrize("detector", ["hough", "learned"])
+def test_a_folder_is_read_in_natural_order(cli, folder, detector):
+    result = cli("detect", folder, "--detector", detector, "--json")
+    assert json.loads(result.out) == [
+        {"file": "9.png", "x": pytest.approx(50, abs=6)},
+        {"file": "10.png", "x": pytest.approx(120, abs=6)},
+        {"file": "11.png", "x": None},
+    ]
+    assert "2 of 3 frames; none in 11.png" in result.err
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P", "L"])
+def test_pictures_of_any_size_and_kind_are_read_at_160_by_120(cli, tmp_path, mode):
+    picture = Image.fromarray(road(50)).resize((640, 360)).convert(mode, palette=Image.Palette.ADAPTIVE)
+    picture.save(tmp_path / "a.png")
+    (found,) = json.loads(cli("detect", tmp_path / "a.png", "--detector", "hough", "--json").out)
+    assert found["x"] == (None if mode == "L" else pytest.approx(50, abs=6))
+
+
+def test_marked_frames_have_a_green_circle_on_the_line(cli, folder, tmp_path):
+    cli("detect", folder, "--out", tmp_path / "marked")
+    green = {file.name: (np.array(Image.open(file)) == (0, 255, 0)).all(2) for file in tmp_path.glob("marked/*")}
+    assert np.argwhere(green["9.png.png"]).mean(axis=0) / 3 == pytest.approx([110, 50], abs=3)
+    assert not green["11.png.png"].any() and len(green) == 3
+    assert cli("detect", folder, "--out", tmp_path / "marked.mp4").code == 0
+    assert len(list(read_frames(tmp_path / "marked.mp4"))) == 3
+
+
+def test_closing_the_window_leaves_no_frame_out(cli, folder, monkeypatch):
+    pygame = pytest.importorskip("pygame")
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    shown = []
+    monkeypatch.setattr(pygame.display, "flip", lambda: shown.append(pygame.event.post(pygame.Event(pygame.QUIT))))
+    assert len(json.loads(cli("detect", folder, "--show", "--json").out)) == 3
+    assert len(shown) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["frames/none.jpg"], "none.jpg does not exist"),
+        (["frames/notes.txt"], "no picture"),
+        (["frames", "--detector", "huff"], "choose from hough, learned"),
+        (["frames", "--env.hough.vots", "3"], "votes"),
+        (["frames", "--env", "3"], "--env"),
+        (["frames", "--env.perception", "frames/9.png"], "no perception network"),
+        (["frames/9.png", "--out", "frames/9.png"], "frames that are read"),
+        (["frames", "--out", "frames/9.png"], "frames that are read"),
+        (["frames/9.png", "--out", "."], "no empty folder"),
+        (["frames", "--out", "one.png"], "can hold one frame"),
+        (["frames", "--out", "film.avi"], "ends in .png, .mp4 or .gif"),
+    ],
+)
+def test_mistakes_are_named_and_write_nothing(cli, folder, monkeypatch, arguments, message):
+    monkeypatch.chdir(folder.parent)
+    before = {file: file.stat().st_mtime_ns for file in folder.parent.rglob("*")}
+    result = cli("detect", *arguments)
+    assert result.code == 2 and message in result.err
+    assert before == {file: file.stat().st_mtime_ns for file in folder.parent.rglob("*")}
+
+
+def test_muon_keeps_singular_vectors_and_evens_out_their_values():
+    matrix = torch.randn(40, 12, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.1, 3, 12)
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    values = left.T @ orthogonalise(matrix) @ right.T
+    assert (values - values.diag().diag()).abs().max() < 1e-3
+    assert values.diag().min() > 0.65 and values.diag().max() < 1.25
+
+
+def test_the_shipped_network_names_the_command_that_made_it():
+    notes = {entry.key: entry.value for entry in onnx.load(SHIPPED).metadata_props}
+    assert notes["command"] in (SHIPPED.parents[4] / "docs" / "lane.md").read_text()

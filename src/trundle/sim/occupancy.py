@@ -27,9 +27,7 @@ class Grid(NamedTuple):
     """The outer corner of cell (0, 0) in the world, and the direction of a row."""
 
 
-def make_grid(
-    blocked: Array, resolution: float, origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
-) -> Grid:
+def make_grid(blocked: Array, resolution: float, origin: tuple[float, float, float] = (0.0, 0.0, 0.0)) -> Grid:
     """A grid from (rows, columns) bools with their corner at `origin` (x, y, yaw). Adds a wall round them."""
     free = np.pad(~blocked, 1).view(np.uint8)
     room = np.minimum(cv2.distanceTransform(free, cv2.DIST_C, 3), 255).astype(np.uint8)
@@ -150,9 +148,7 @@ def sees(grid: Grid, x: float, y: float, end_x: float, end_y: float) -> bool:
 
 
 @device
-def _touches_cell(
-    du: float, dv: float, cos: float, sin: float, long: float, wide: float, radius: float
-) -> bool:
+def _touches_cell(du: float, dv: float, cos: float, sin: float, long: float, wide: float, radius: float) -> bool:
     """Whether a body at the origin touches the unit square centred at (du, dv). Lengths are in cells."""
     along, across, square = cos * du + sin * dv, cos * dv - sin * du, 0.5 * (abs(cos) + abs(sin))
     apart_u = abs(du) - 0.5 - long * abs(cos) - wide * abs(sin)
@@ -217,9 +213,7 @@ def find_places(grid: Grid, to_pass: float, to_stand: float, span: float = 0.0) 
 
     Regions whose bounding box is under `span` metres from corner to corner are not drawn from.
     """
-    _, region, boxes, _ = cv2.connectedComponentsWithStats(
-        (grid.clearance > to_pass).view(np.uint8), connectivity=4
-    )
+    _, region, boxes, _ = cv2.connectedComponentsWithStats((grid.clearance > to_pass).view(np.uint8), connectivity=4)
     large = np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) * grid.resolution >= span
     large[0] = False
     return Places(region, np.flatnonzero(large[region] & (grid.clearance > to_stand)).astype(np.int32))

@@ -14,6 +14,7 @@ from trundle.sim.portable import Array
 
 X, Y, END_X, END_Y, RADIUS, OWNER = range(6)
 COLUMNS = 6
+_LANES = 16  # A whole vector of beams is quicker than the few that are needed, one by one.
 
 
 @device
@@ -111,10 +112,7 @@ def overlaps(
         if (min(ax, bx) > near) | (max(ax, bx) < -near) | (min(ay, by) > near) | (max(ay, by) < -near):
             continue
         ax, ay, bx, by = cos * ax + sin * ay, cos * ay - sin * ax, cos * bx + sin * by, cos * by - sin * bx
-        if (
-            min(_box_gap(ax, ay, half_length, half_width), _box_gap(bx, by, half_length, half_width))
-            <= grown**2
-        ):
+        if min(_box_gap(ax, ay, half_length, half_width), _box_gap(bx, by, half_length, half_width)) <= grown**2:
             return True
         if parts[row, RADIUS] > 0.0:
             continue
@@ -144,9 +142,7 @@ def _rough_angle(x: float, y: float) -> float:
 
 
 @device
-def _scan_circle(
-    beams: Array, first: int, stop: int, x: float, y: float, radius: float, ranges: Array
-) -> None:
+def _scan_circle(beams: Array, first: int, stop: int, x: float, y: float, radius: float, ranges: Array) -> None:
     cx, cy, squared = np.float32(x), np.float32(y), np.float32(radius * radius)
     for beam in range(np.uint64(first), np.uint64(stop)):  # Unsigned indices let the loop vectorise.
         along, across = beams[0, beam] * cx + beams[1, beam] * cy, beams[0, beam] * cy - beams[1, beam] * cx
@@ -195,9 +191,10 @@ def scan(parts: Array, x: float, y: float, heading: float, beams: Array, reach: 
             bearing, spread = _rough_angle(ax, ay), 1.02 * radius / math.sqrt(squared) + 0.005
             if abs(bearing) + spread < math.pi:
                 middle, half = (bearing - beams[2, 0]) * per_radian, spread * abs(per_radian)
-                first, stop = (
-                    max(math.ceil(middle - half), 0),
-                    max(min(math.floor(middle + half) + 1, count), 0),
-                )
+                if middle + half < 0.0 or middle - half > count - 1.0:
+                    continue
+                width = min((int(2.0 * half) // _LANES + 1) * _LANES, count)
+                first = min(max(math.ceil(middle - half), 0), count - width)
+                stop = first + width
         _scan_circle(beams, first, stop, ax, ay, radius, ranges)
     return inside or winding != 0

@@ -35,7 +35,9 @@ def make_cylinders(random: np.random.Generator) -> Array:
         lattice[0] = lattice[:, 0] = lattice[:, -1] = 1
         if lattice.sum() <= MAX_CYLINDERS and _passable(lattice):
             break
-    rows, columns = np.nonzero(lattice)
+    buried = cv2.erode(lattice, np.ones((3, 3), np.uint8), borderValue=1)  # No beam reaches these.
+    buried[-1] = 0
+    rows, columns = np.nonzero(lattice - buried)
     return np.column_stack([_CORNER[0] + _PITCH * columns, _CORNER[1] + _PITCH * rows, np.full(len(rows), _RADIUS)])
 
 

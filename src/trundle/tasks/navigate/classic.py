@@ -9,7 +9,7 @@ import numpy as np
 from trundle import threads
 from trundle.sim import rng
 from trundle.sim.geometry import clip, norm, wrap
-from trundle.sim.jit import constants, device, kernel
+from trundle.sim.jit import borrow, constants, device, kernel
 from trundle.sim.portable import Array, Record
 from trundle.tasks.navigate import episode, senses
 from trundle.tasks.navigate.base import NavigateSimulator
@@ -94,7 +94,7 @@ def _sense(index: int, batch: Batch, scene: Scene, rule: Record, vector: Array, 
     # Floats that are not negative order as their bits do, and an integer minimum vectorises.
     bits, least = ranges.view(np.int32), np.int32(0x7F000000)
     for beam in range(CLASSIC_BEAMS):
-        least = min(least, bits[beam])
+        least = np.int32(min(least, bits[beam]))
     world.gap = np.int32(least).view(np.float32) - CRASH_RANGE
     world.at = senses.track(path, world.at, world.x, world.y, rule.lookahead)
     aim, pose = senses.ahead(path, world.at, rule.lookahead), (world.x, world.y, world.heading)
@@ -129,7 +129,8 @@ def _step(
     terms: Array,
     outcomes: Array,
 ) -> None:
-    rule = rules[0]
+    rule, (batch, scene) = rules[0], episode.borrowed(batch, scene)
+    actions, vectors, points = borrow(actions), borrow(vectors), borrow(points)
     for index in range(first, stop):
         if outcomes[index] != RUNNING:
             continue

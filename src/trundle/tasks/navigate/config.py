@@ -87,10 +87,10 @@ class NavigateConfig(TaskConfig, MapSettings):
     def _defaults_by_vehicle(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        wheeled = any(map(given.get, ("map", "robot", "lidar"))) or given.get("world") in (
-            "buildings",
-            "barn",
-        )
+        world = str(given.get("world")).lower()
+        if given.get("map") or world == "buildings":  # Each course costs a route search.
+            given = {"pool": 512, "renew_steps": 16384, **given}
+        wheeled = any(map(given.get, ("map", "robot", "lidar"))) or world in ("buildings", "barn")
         given = {"vehicle": "differential" if wheeled else "classic", **given}
         if str(given["vehicle"]).lower() == "classic":
             return given
@@ -125,7 +125,7 @@ def _simulator(config: NavigateConfig) -> str:
     return "trundle.tasks.navigate.differential:DifferentialSimulator"
 
 
-_IN_BUILDINGS = {"vehicle": "differential", "world": "buildings", "pool": 512, "renew_steps": 16384}
+_IN_BUILDINGS = {"vehicle": "differential", "world": "buildings", "clutter": 3}
 
 TASK = Task(
     "navigate",

@@ -9,7 +9,7 @@ import numpy as np
 from trundle import threads
 from trundle.sim import motion, occupancy, rng, shapes
 from trundle.sim.geometry import clip, wrap
-from trundle.sim.jit import constants, device, kernel
+from trundle.sim.jit import borrow, constants, device, kernel
 from trundle.sim.portable import Array, Record
 from trundle.tasks.navigate import episode, senses
 from trundle.tasks.navigate.base import NavigateSimulator
@@ -70,7 +70,9 @@ def _drive(world: Record, action: Array, scene: Scene, parts: Array, near: Array
         motion.drive(world, speed, turn, rule.acceleration, rule.turn_acceleration, dt)
         world.driven += abs(world.speed) * dt
         body = (world.x, world.y, world.heading, rule.body[0], rule.body[1], rule.body[2])
-        if (len(near) > 0 and shapes.overlaps(near, *body)) or occupancy.overlaps(scene.grid, *body):
+        if len(near) and shapes.overlaps(near, *body):
+            return True
+        if scene.grid.room.size and occupancy.overlaps(scene.grid, *body):
             return True
     return False
 
@@ -143,7 +145,8 @@ def _step(
     terms: Array,
     outcomes: Array,
 ) -> None:
-    rule = rules[0]
+    rule, (batch, scene) = rules[0], episode.borrowed(batch, scene)
+    actions, obs = borrow(actions), borrow(obs)
     near = np.empty((len(scene.shared) + batch.parts.shape[1], shapes.COLUMNS))
     for index in range(first, stop):
         if outcomes[index] != RUNNING:

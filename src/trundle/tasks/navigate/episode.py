@@ -7,7 +7,7 @@ import numpy as np
 
 from trundle.sim import occupancy, rng, shapes
 from trundle.sim.geometry import norm
-from trundle.sim.jit import device
+from trundle.sim.jit import borrow, device
 from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 from trundle.tasks.navigate.senses import ahead
@@ -163,6 +163,20 @@ class Batch(NamedTuple):
     """(worlds, TRAIL_POINTS, 2) places passed, at even steps."""
     ranges: Array
     """(worlds, beams) float32: the last scan as the robot got it, in metres. A miss is the full range."""
+
+
+@device
+def borrowed(batch: Batch, scene: Scene) -> tuple[Batch, Scene]:
+    """The same arrays without reference counts, which would cost as much as the step itself."""
+    state, courses, paths, parts, walks, trails, ranges = batch
+    room, clearance, resolution, x, y, cos, sin = scene.grid
+    grid = Grid(borrow(room), borrow(clearance), resolution, x, y, cos, sin)
+    return (
+        Batch(
+            borrow(state), borrow(courses), borrow(paths), borrow(parts), borrow(walks), borrow(trails), borrow(ranges)
+        ),
+        Scene(grid, borrow(scene.shared), borrow(scene.beams)),
+    )
 
 
 def make_batch(state: Array, courses: tuple[Array, Array, Array], people: int, beams: int) -> Batch:

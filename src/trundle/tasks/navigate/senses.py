@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from trundle.sim.geometry import clip, norm, to_frame, wrap
 from trundle.sim.portable import Array, portable
 
@@ -132,11 +134,14 @@ def observe_classic(
     for row in range(CLASSIC_ROWS - 1):
         for column in range(3):
             vector[row, column] = vector[row + 1, column]
-    for beam in range(CLASSIC_BEAMS):
-        points[0, beam], points[1, beam], points[2, beam] = points[1, beam], points[2, beam], points[3, beam]
+        older, newer = points[row], points[row + 1]
+        for beam in range(len(older)):
+            older[beam] = newer[beam]
     miss, offset, gain = (0.0, 0.1, 0.9 / CLASSIC_RANGE) if scaled else (-1.0, 0.0, 1.0)
-    for beam in range(CLASSIC_BEAMS):
-        points[3, beam] = offset + gain * ranges[beam] if ranges[beam] < CLASSIC_RANGE else miss
+    newest = points[CLASSIC_ROWS - 1]
+    for beam in range(len(newest)):
+        hit = np.float32(offset) + np.float32(gain) * ranges[beam]
+        newest[beam] = hit if ranges[beam] < np.float32(CLASSIC_RANGE) else np.float32(miss)
     dx, dy = aim[0] - pose[0], aim[1] - pose[1]
     distance, bearing = min(norm(dx, dy), CLASSIC_SPAN), wrap(math.atan2(dy, dx) - pose[2])
     if not signed:

@@ -51,7 +51,7 @@ def inspect_file(
     if kind == "track":
         return _track(read_track(path))
     if kind == "route" and bags.is_bag(path):
-        return _routes(read_routes(path, topic), "bag")
+        return _routes(read_routes(path, topic, "--topic"), "bag")
     if kind in ("route", "table"):
         table = read_table(path, "route" if kind == "route" else "file")
         if kind == "table" and _is_track(table):

@@ -37,12 +37,12 @@ class Layout:
     person: int | None = None
 
 
-def read_routes(path: str | Path, topic: str | None = None) -> list[Route]:
-    """The route in a file, or one for each pedestrian. `topic` chooses among a bag's odometry topics."""
+def read_routes(path: str | Path, topic: str | None = None, flag: str = "--env.route_topic") -> list[Route]:
+    """The route in a file, or one for each pedestrian. `topic`, which users set by `flag`, is a bag's odometry."""
     path = Path(path)
     if not is_bag(path):
         return routes_from_table(read_table(path, "route"))
-    odometry = read_bag(path).odometry(topic, flag="the route's topic")
+    odometry = read_bag(path).odometry(topic, flag)
     return _usable([_route(odometry.poses[:, :2], odometry.times)], f"bag {path}")
 
 

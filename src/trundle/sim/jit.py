@@ -40,7 +40,7 @@ def device(function: F, **options: Any) -> F:
     """Compile a function that kernels call."""
     while unregistered:
         register_jitable(**_OPTIONS)(unregistered.pop())
-    return cast(F, numba.njit(nogil=True, **_OPTIONS, **options)(function))
+    return cast(F, numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(function))
 
 
 def inline(function: F) -> F:

@@ -1,0 +1,1 @@
+"""Bend a path of n points round the obstacles."""

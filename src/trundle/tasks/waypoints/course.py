@@ -1,0 +1,125 @@
+"""The one course that all episodes share: obstacles, start, goal and bounds."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from trundle.errors import UserError
+from trundle.sim import occupancy, search
+from trundle.sim.occupancy import Grid, Places
+from trundle.sim.portable import Array
+from trundle.tasks.maps import find_room, load_grid
+from trundle.tasks.obstacles import CLASSIC, CLASSIC_BOUNDS, CLASSIC_GOAL, CLASSIC_START
+from trundle.tasks.waypoints import planner
+from trundle.tasks.waypoints.config import WaypointsConfig
+from trundle.tasks.waypoints.paths import Scene, touches
+
+_MAP_MARGIN = 0.2
+_DRAWN_REACH = 20.0
+"""The most metres between ends drawn on a map: about the size of the classic course."""
+_DRAWS = 30
+
+
+class Course(NamedTuple):
+    scene: Scene
+    grid: Grid
+    """The map as it was read."""
+    route: Array
+    """(points, 2): the shortest way from the start to the goal, however sharp its turns."""
+    bounds: Array
+    """Least x, least y, greatest x, greatest y."""
+
+
+def make_course(config: WaypointsConfig) -> Course:
+    if config.map:
+        return _OnMap(config).course()
+    obstacles = CLASSIC if config.classic else config.obstacles
+    scene = Scene(obstacles.parts(), config.margin or 0.0, occupancy.no_grid())
+    start, goal = np.array([config.start or CLASSIC_START, config.goal or CLASSIC_GOAL])
+    _check_ends(scene, start, goal)
+    bounds = np.array(config.bounds or CLASSIC_BOUNDS)
+    route = planner.shortest_route(scene, start, goal, planner.corners(obstacles, scene.margin, bounds))
+    if route is None:
+        raise UserError("Obstacles wall the goal off from the start; open a gap, widen bounds or lower margin.")
+    return Course(scene, scene.grid, route, bounds)
+
+
+def _check_ends(scene: Scene, start: Array | None, goal: Array | None) -> None:
+    for name, point in (("start", start), ("goal", goal)):
+        if point is not None and touches(scene, *point, *point):
+            near = f", or within the margin of {scene.margin:g} m" if scene.margin else ""
+            raise UserError(
+                f"The {name} ({point[0]:g}, {point[1]:g}) is inside an obstacle{near}; "
+                f"set {name} to a point in free space."
+            )
+    if start is not None and goal is not None and math.dist(start, goal) < 1e-3:
+        raise UserError("The start and the goal are the same point; move one of them.")
+
+
+def _cell(grid: Grid, point: Array) -> tuple[int, int]:
+    column, row = occupancy.to_cells.py_func(grid, *point)  # type: ignore[attr-defined]
+    return int(row), int(column)
+
+
+def _centres(grid: Grid, rows: Array, columns: Array) -> Array:
+    return np.column_stack(occupancy.centre_of.py_func(grid, rows, columns))  # type: ignore[attr-defined]
+
+
+class _OnMap:
+    def __init__(self, config: WaypointsConfig) -> None:
+        self.config, self.grid = config, load_grid(config)
+        margin = _MAP_MARGIN if config.margin is None else config.margin
+        self.places: Places = find_room(self.grid, config.map, margin, margin)
+        grown = occupancy.make_grid(self.places.region[1:-1, 1:-1] == 0, self.grid.resolution)
+        self.scene = Scene(config.obstacles.parts(), margin, self.grid._replace(room=grown.room))
+        self._free, self._nodes = (grown.room > 0).view(np.uint8), search.workspace(grown.room.size)
+
+    def course(self) -> Course:
+        """Between the given ends. Missing ones are drawn so that `points` can join them, with no line of sight."""
+        config = self.config
+        start, goal = (None if end is None else np.array(end) for end in (config.start, config.goal))
+        _check_ends(self.scene, start, goal)
+        if start is not None and goal is not None:
+            return self._between(start, goal)
+        random = np.random.default_rng(config.route)
+        for draw in range(2 * _DRAWS):
+            first = start if goal is None else goal
+            if first is None:
+                first = _centres(self.grid, *np.divmod(random.choice(self.places.cells), self._free.shape[1]))[0]
+            second = self._far_from(first, random)
+            # An open hall has no blind route, so after enough draws any route will do.
+            if math.dist(first, second) < 1e-3 or (draw < _DRAWS and not touches(self.scene, *first, *second)):
+                continue
+            found = self._between(first, second) if goal is None else self._between(second, first)
+            if planner.fit(self.scene, found.route, config.points, found.bounds, math.radians(config.max_turn))[1]:
+                return found
+        raise UserError(
+            f"No route was found on {config.map} that {config.points} points can follow with turns under "
+            f"{config.max_turn:g} degrees; raise points or max_turn, or set start and goal."
+        )
+
+    def _far_from(self, point: Array, random: np.random.Generator) -> Array:
+        """A place in the same region, from the further half of what is within reach."""
+        cell, reach = _cell(self.grid, point), math.ceil(_DRAWN_REACH / self.grid.resolution)
+        top, left = (max(index - reach, 0) for index in cell)
+        window = self.places.region[top : cell[0] + reach + 1, left : cell[1] + reach + 1]
+        rows, columns = np.nonzero(window == self.places.region[cell])
+        apart = np.hypot(rows + top - cell[0], columns + left - cell[1])
+        pick = random.choice(np.flatnonzero((apart <= reach) & (apart >= min(apart.max(), reach) / 2)))
+        return _centres(self.grid, rows[pick] + top, columns[pick] + left)[0]
+
+    def _between(self, start: Array, goal: Array) -> Course:
+        ends = _cell(self.grid, start), _cell(self.grid, goal)
+        if self.places.region[ends[0]] != self.places.region[ends[1]]:
+            raise UserError(
+                f"No route on {self.config.map} keeps {self.scene.margin:g} m from the walls between the start "
+                "and the goal; move one of them, or lower margin."
+            )
+        # A map has too many corners for a graph, so the nodes are the cells of a grid search's path.
+        cells = search.shortest_path(self._free, *ends, False, math.inf, self._nodes)
+        route = planner.shortest_route(self.scene, start, goal, _centres(self.grid, *cells.T)[:, None].repeat(3, 1))
+        assert route is not None
+        room = max(2.0, 0.1 * planner.length_of(route))
+        bounds = self.config.bounds or (*route.min(axis=0) - room, *route.max(axis=0) + room)
+        return Course(self.scene, self.grid, route, np.array(bounds))

@@ -1,0 +1,194 @@
+"""The `waypoints` simulator."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from trundle import threads
+from trundle.settings import Layer
+from trundle.sim import canvas, rng
+from trundle.sim.geometry import clip
+from trundle.sim.jit import constants, device, kernel
+from trundle.sim.portable import Array, Record
+from trundle.tasks import scenery
+from trundle.tasks.simulator import RUNNING, Simulator
+from trundle.tasks.task import Split, Suite
+from trundle.tasks.waypoints import paths
+from trundle.tasks.waypoints.config import WaypointsConfig
+from trundle.tasks.waypoints.course import make_course
+from trundle.tasks.waypoints.paths import Scene
+from trundle.tasks.waypoints.planner import length_of
+
+SUCCESS, TIMEOUT = 1, 2
+
+
+@device
+def _look(world: Record, scene: Scene, rule: Record, path: Array, obs: Array) -> None:
+    """Measure a world's path and write its observation. `path` is scratch that holds the two ends."""
+    for point in range(len(path) - 2):
+        for axis in range(2):
+            path[point + 1, axis] = world.points[point, axis]
+            obs[2 * point + axis] = world.points[point, axis] * rule.signs[axis]
+    world.length, world.turning, world.sharp_turns, _ = paths.measure(path, rule.max_turn)
+    world.touches = paths.count_touches(scene, path)
+
+
+@kernel
+def _step(
+    first: int,
+    stop: int,
+    actions: Array,
+    state: Array,
+    scene: Scene,
+    rules: Array,
+    straight: Array,
+    obs: Array,
+    terms: Array,
+    outcomes: Array,
+) -> None:
+    rule, path = rules[0], straight.copy()
+    for index in range(first, stop):
+        if outcomes[index] != RUNNING:
+            continue
+        world, term = state[index], terms[index]
+        for point in range(len(path) - 2):
+            for axis in range(2):
+                low, high = rule.bounds[axis], rule.bounds[axis + 2]
+                moved = world.points[point, axis] + rule.stride[axis] * actions[index, 2 * point + axis]
+                world.points[point, axis] = clip(moved, low, high)
+                term.at_bound += moved <= low or moved >= high
+        world.steps += 1
+        _look(world, scene, rule, path, obs[index])
+        term.length, term.turning = world.length, world.turning / (len(path) - 2)
+        term.sharp_turns, term.touches = world.sharp_turns, world.touches
+        if world.sharp_turns == 0 and world.touches == 0:
+            term.success, term.final_length = 1.0, world.length / rule.distance - 1.0
+            outcomes[index] = SUCCESS
+        elif world.steps >= rule.max_steps:
+            outcomes[index] = TIMEOUT
+
+
+@kernel
+def _begin(worlds: Array, keys: Array, state: Array, scene: Scene, rules: Array, straight: Array, obs: Array) -> None:
+    rule, path = rules[0], straight.copy()
+    for order in range(len(worlds)):
+        world, stream = state[worlds[order]], keys[order : order + 1]
+        for point in range(len(path) - 2):
+            for axis in range(2):
+                world.points[point, axis] = rng.uniform(stream, rule.bounds[axis], rule.bounds[axis + 2])
+        world.steps = 0
+        _look(world, scene, rule, path, obs[worlds[order]])
+
+
+class WaypointsSimulator(Simulator[WaypointsConfig]):
+    outcomes = ("success", "timeout")
+    step_s = 0.25  # Nothing moves in time here: this paces a video.
+
+    def __init__(
+        self,
+        config: WaypointsConfig,
+        num_worlds: int,
+        seed: int = 0,
+        split: Split = "train",
+        suite: Suite | None = None,
+    ) -> None:
+        super().__init__(config, num_worlds, seed, split, suite)
+        self.course = make_course(config)
+        bounds, (start, goal) = self.course.bounds, self.course.route[[0, -1]]
+        self.axes = config.axes or ("xz" if config.classic else "xy")
+        signs = np.array([1.0, -1.0 if self.axes == "xz" else 1.0])
+        self.stride = signs * (config.step_bound or (bounds[2:] - bounds[:2]) / 10)
+        """Metres in x and y for an action of 1."""
+        low, high = np.tile(np.sort(bounds.reshape(2, 2) * signs, axis=0), config.points).astype(np.float32)
+        self.observation_space = gymnasium.spaces.Box(low, high)
+        self.action_space = gymnasium.spaces.Box(-1.0, 1.0, low.shape, np.float32)
+        fields = [
+            ("points", "f8", (config.points, 2)),  # x and y in metres, whatever the observation's axes.
+            ("length", "f8"),
+            ("turning", "f8"),  # The sum of the turns, in radians.
+            ("sharp_turns", "i8"),
+            ("touches", "i8"),
+            ("steps", "i8"),
+        ]
+        self.state = np.zeros(num_worlds, fields).view(np.recarray)
+        self.obs = np.zeros((num_worlds, len(low)), np.float32)
+        rules = constants(
+            bounds=bounds,
+            signs=signs,
+            stride=self.stride,
+            distance=math.dist(start, goal),
+            max_turn=math.radians(config.max_turn),
+            max_steps=config.max_steps,
+        )
+        straight = np.linspace(start, goal, config.points + 2)
+        self._arguments = (np.asarray(self.state), self.course.scene, np.asarray(rules), straight, self.obs)
+
+    def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
+        _begin(worlds, keys, *self._arguments)
+
+    def _advance(self, actions: Array) -> None:
+        threads.split(_step, self.num_worlds, actions, *self._arguments, self.terms, self.outcome, grain=256)
+
+    def path(self, world: int) -> Array:
+        """(points + 2, 2) x and y, from the start to the goal."""
+        return np.vstack([self.course.route[0], self.state.points[world], self.course.route[-1]])
+
+    def draw(self, world: int) -> Array:
+        course, path = self.course, self.path(world)
+        seen = np.vstack([course.bounds.reshape(2, 2), course.route])
+        border = 0.03 * np.ptp(seen, axis=0).max()
+        picture = canvas.Canvas(seen.min(axis=0) - border, seen.max(axis=0) + border, 720)
+        scenery.draw_grid(picture, course.grid)
+        scenery.draw_parts(picture, course.scene.parts, canvas.OBSTACLE)
+        picture.line(course.route, canvas.PLAN, 1)
+        for index in range(1, len(path)):
+            touched = paths.touches(course.scene, *path[index - 1], *path[index])
+            picture.line(path[index - 1 : index + 1], canvas.DANGER if touched else canvas.ROBOT, 2)
+        headings = np.unwrap(np.arctan2(*np.diff(path, axis=0).T[::-1]))
+        for point, turn in zip(path[1:-1], np.degrees(np.abs(np.diff(headings))), strict=True):
+            picture.circle(point, 5 / picture.scale, canvas.DANGER if turn >= self.config.max_turn else canvas.ROBOT)
+        picture.circle(path[0], 8 / picture.scale, canvas.INK)
+        picture.circle(path[-1], 8 / picture.scale, canvas.GOAL)
+        return picture.image
+
+    def readout(self, world: int) -> str:
+        state = self.state[world]
+        return f"{state.length:.2f} m, {state.touches} touches, {state.sharp_turns} sharp turns"
+
+    def explain(self, world: int) -> str:
+        state = self.state[world]
+        return " and ".join(["touching"] * bool(state.touches) + ["sharp turn"] * bool(state.sharp_turns))
+
+    def measures(self) -> dict[str, Array]:
+        return {"length": self.state["length"], "steps": self.state["steps"]}
+
+    def summarise(self, measures: Mapping[str, Array], success: Array) -> dict[str, float | None]:
+        return {
+            "mean_length_m": float(measures["length"][success].mean()) if success.any() else None,
+            "shortest_length_m": length_of(self.course.route),
+            "mean_steps": float(measures["steps"][success].mean()) if success.any() else None,
+        }
+
+    def steer(self, forward: float, left: float) -> Array:
+        return np.zeros(0, np.float32)  # Arrow keys cannot move n points.
+
+    def metadata(self) -> dict[str, Any]:
+        return {"axes": self.axes, "action_scales": np.abs(self.stride).tolist(), **self._ends()}
+
+    def _ends(self) -> dict[str, Any]:
+        route, bounds = self.course.route, self.course.bounds
+        return {"start": route[0].tolist(), "goal": route[-1].tolist(), "bounds": bounds.tolist()}
+
+    def policy_settings(self) -> Layer:
+        return self._ends() if self.config.map else {}  # A policy knows one course, so what was drawn is kept.
+
+    def foreign_policy_warning(self) -> str | None:
+        if self.config.step_bound == 1:
+            return None
+        return (
+            "This policy has no trundle metadata. If SAC-for-Path-Planning exported it, add "
+            "--env.step_bound 1: it was trained on steps of at most 1 m."
+        )

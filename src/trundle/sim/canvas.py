@@ -73,11 +73,3 @@ class Canvas:
         """Rays from a point, at world-frame angles."""
         for end in np.stack([x + ranges * np.cos(angles), y + ranges * np.sin(angles)], axis=1):
             self.line([(x, y), end], colour)
-
-    def grid(self, blocked: Array, origin: Any, resolution: float, colour: Colour = OBSTACLE) -> None:
-        """Blocked cells of an axis-aligned grid, rows from the bottom, whose outer corner is at `origin`."""
-        height, width = self.image.shape[:2]
-        columns = np.floor((self._low[0] + (np.arange(width) + 0.5) / self.scale - origin[0]) / resolution)
-        rows = np.floor((self._high[1] - (np.arange(height) + 0.5) / self.scale - origin[1]) / resolution)
-        rows, columns = np.clip(rows, 0, blocked.shape[0] - 1), np.clip(columns, 0, blocked.shape[1] - 1)
-        self.image[blocked[np.ix_(rows.astype(int), columns.astype(int))].astype(bool)] = colour

@@ -1,6 +1,6 @@
 """A picture of one `follow` world."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from trundle.sim.canvas import Canvas
 from trundle.sim.geometry import bounds
 from trundle.sim.portable import Array, Record
 from trundle.tasks.follow import judge, scene
+from trundle.tasks.scenery import draw_grid
 
 if TYPE_CHECKING:
     from trundle.tasks.follow.simulator import FollowSimulator
@@ -23,13 +24,6 @@ def _view(simulator: "FollowSimulator", state: Record, route: Array) -> Canvas:
     middle, half = (route.max(0) + route.min(0)) / 2, np.ptp(route, axis=0) / 2 + simulator.config.zone.max_d
     half = max(half[0], 1.5 * half[1]) * np.array([1, 2 / 3])
     return Canvas(middle - half, middle + half)
-
-
-def _draw_map(canvas: Canvas, grid: Any) -> None:
-    x, y = canvas.pixel_centres()
-    columns = np.floor((grid.cos * x + grid.sin * y) / grid.resolution).clip(0, grid.room.shape[1] - 1)
-    rows = np.floor((grid.cos * y - grid.sin * x) / grid.resolution).clip(0, grid.room.shape[0] - 1)
-    canvas.image[grid.room[rows.astype(int), columns.astype(int)] == 0] = colours.OBSTACLE
 
 
 def _draw_sensors(canvas: Canvas, simulator: "FollowSimulator", world: int, state: Record) -> None:
@@ -63,7 +57,7 @@ def draw(simulator: "FollowSimulator", world: int) -> Array:
     for half_width, colour in ((config.zone.dev, colours.ZONE), (config.zone.eps, _CORE)):
         canvas.line(zone, colour, round(2 * half_width * canvas.scale))
     if simulator.worlds.grid is not None:
-        _draw_map(canvas, simulator.worlds.grid)
+        draw_grid(canvas, simulator.worlds.grid._replace(x=0.0, y=0.0))
     for box in simulator.live.boxes[world, :, : state.boxes].T:
         canvas.box(box[:2], 2 * box[2:], colours.OBSTACLE)
     canvas.line(route, colours.PLAN, 2)

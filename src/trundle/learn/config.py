@@ -11,7 +11,7 @@ Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=8192)], ...], Field(min_l
 
 class NetConfig(Settings):
     encoder: str = "mlp"
-    """What reads the observation: mlp (flattened), pooled (wide rows cut to the least and greatest of each 8),
+    """What reads the observation: mlp (flattened), pooled (a window of wide rows, each 8 cut to their extremes),
     cnn (1-D, over wide rows), gru (over a window of rows), cnn-gru (both), or a function marked
     `@trundle.encoder`. Pictures always get a 2-D CNN."""
     normalise: bool = True

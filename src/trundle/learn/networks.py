@@ -28,7 +28,7 @@ class Scaler(nn.Module):
         super().__init__()
         self.picture = is_picture(space)
         shape = space.shape
-        self.pooled = net.encoder == "pooled" and not self.picture and len(shape) > 0
+        self.pooled = net.encoder == "pooled" and not self.picture and len(shape) > 1
         self.pooled = self.pooled and shape[-1] >= WIDE and shape[-1] % POOL == 0
         self.shape: tuple[int, ...] = (*shape[:-1], 2 * shape[-1] // POOL) if self.pooled else shape
         self.normalise = net.normalise and not self.picture
@@ -50,11 +50,7 @@ class Scaler(nn.Module):
         values = self._pool(values)
         if self.picture:
             return values / 127.5 - 1.0
-        return (
-            ((values - self.mean) * self.gain()).clamp(-INPUT_LIMIT, INPUT_LIMIT)
-            if self.normalise
-            else values
-        )
+        return ((values - self.mean) * self.gain()).clamp(-INPUT_LIMIT, INPUT_LIMIT) if self.normalise else values
 
     def update(self, values: Tensor) -> None:
         """Take a batch into the running figures (Chan's pairwise formula)."""
@@ -118,9 +114,7 @@ class ActorBase(nn.Module):
 
     def __init__(self, observation_space: Any, action_space: Any, squash: bool) -> None:
         super().__init__()
-        self.spaces = {
-            name: part for name, part in input_spaces(observation_space).items() if name != CRITIC_ONLY
-        }
+        self.spaces = {name: part for name, part in input_spaces(observation_space).items() if name != CRITIC_ONLY}
         self.squash = squash
         """Whether a sample passes through tanh (SAC) or is clipped (PPO)."""
         middle, half_range = action_bounds(action_space)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from trundle.settings import Settings
 from trundle.tasks.maps import MapSettings
-from trundle.tasks.task import Task, TaskConfig
+from trundle.tasks.task import Split, Task, TaskConfig
 
 MAX_PHASES = 32
 MAX_MOVERS = 8
@@ -247,6 +247,8 @@ class FollowConfig(TaskConfig, MapSettings):
     """That the leader drives to in turn."""
     drills: float = Field(0.0, ge=0, le=1)
     """Share of training worlds cut down to the few metres round a goal where the leader turns back."""
+    stride: int = Field(1, ge=1, le=8)
+    """Training steps last this many times as long, so that each teaches more. Evaluation is not changed."""
     route: Path | None = None
     """A recorded route for the leader: TUM, KITTI, ETH/UCY, x,y CSV or a bag. Episodes take its pieces in turn."""
     route_topic: str | None = None
@@ -287,6 +289,14 @@ class FollowConfig(TaskConfig, MapSettings):
         if round(self.faults.lag[1] / self.frame_s) >= LAG_FRAMES:
             raise ValueError(f"env.faults.lag must be under {LAG_FRAMES} frames; lower it or raise env.frame_s")
         return self
+
+    def for_split(self, split: Split) -> Self:
+        """The settings with what is for training alone applied, or else taken out."""
+        if split != "train":
+            return self.model_copy(update={"drills": 0.0, "stride": 1})
+        radar = self.radar.model_copy(update={"every": max(round(self.radar.every / self.stride), 1)})
+        frames = self.frames[0] * self.stride, self.frames[1] * self.stride
+        return self.model_copy(update={"frames": frames, "radar": radar, "stride": 1})
 
     @property
     def seconds(self) -> float:

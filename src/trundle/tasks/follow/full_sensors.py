@@ -65,7 +65,8 @@ def foresee(first: int, stop: int, worlds: Array, live: Layouts, rules: Array, o
         out[at + 10] = out[at + 11] = out[at + 12] = out[at + 13] = 0.0
         for mover in range(rule.movers.count):
             (x, y), (next_x, next_y) = scene.mover_at(world, mover, time), scene.mover_at(world, mover, time + 1.0)
-            if (distance := norm(x - follower.x, y - follower.y)) < nearest:
+            distance = norm(x - follower.x, y - follower.y)
+            if distance < nearest:
                 nearest = distance
                 _put(follower, x - follower.x, y - follower.y, out, at + 10)
                 _put(follower, next_x - x, next_y - y, out, at + 12)

@@ -30,9 +30,10 @@ class FollowSimulator(Simulator[FollowConfig]):
     def __init__(
         self, config: FollowConfig, num_worlds: int, seed: int = 0, split: Split = "train", suite: Suite | None = None
     ) -> None:
+        config = config.for_split(split)
         super().__init__(config, num_worlds, seed, split, suite)
         self.step_s = config.frame_s * sum(config.frames) / 2
-        self.rules = make_rules(config, config.drills if split == "train" else 0.0)
+        self.rules = make_rules(config)
         self.worlds = Worlds(config, self.rules, suite)
         self._pool = empty_layouts(self.pool_size if self.worlds.given is None else 0, *self.worlds.capacity)
         self.live = empty_layouts(num_worlds, *self.worlds.capacity)
@@ -143,4 +144,4 @@ class FollowSimulator(Simulator[FollowConfig]):
         }
 
     def policy_settings(self) -> Layer:
-        return {"drills": 0.0, "foresight": "actor" if self.config.foresight == "actor" else "none"}
+        return {"drills": 0.0, "stride": 1, "foresight": "actor" if self.config.foresight == "actor" else "none"}

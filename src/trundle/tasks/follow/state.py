@@ -97,7 +97,7 @@ def _phases(rows: tuple[tuple[float, ...], ...], frame_s: float) -> Array:
     return table
 
 
-def make_rules(config: FollowConfig, drills: float) -> Array:
+def make_rules(config: FollowConfig) -> Array:
     """The config as one record with the same nested names, and what follows from it."""
     derived = {
         "time_limit": config.seconds,
@@ -105,7 +105,6 @@ def make_rules(config: FollowConfig, drills: float) -> Array:
         "frame_limit": round(config.seconds / config.frame_s),
         "hold_frames": round(config.zone.hold_s / config.frame_s),
         "frames": config.frames,
-        "drills": float(drills),
         "drill_frame": round(min(config.leader.schedule[-1][0], config.seconds / 2) / config.frame_s),
         "upright": config.bodies == "boxes",
         "along_trail": config.zone.too_close == "trail",

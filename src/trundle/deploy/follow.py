@@ -1,0 +1,108 @@
+"""The `follow` pilot: a scan, odometry and the leader's position go in, and a speed and a turn rate come out."""
+
+import json
+import math
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+from trundle.deploy.policy import Policy, load_policy
+from trundle.deploy.scan import STOP, Command, Odometry, Resampler, Scan, stale
+from trundle.errors import UserError
+from trundle.sim.geometry import ray_box
+from trundle.sim.portable import Array
+from trundle.tasks.follow import senses
+
+__all__ = ["Command", "FollowPilot", "Odometry", "Scan", "Sighting"]
+
+_PATIENCE_S = 3.0
+_JUMP_M = 20.0  # Odometry or a sighting that leaps this far makes the remembered track worthless.
+
+
+class Sighting(NamedTuple):
+    """Where the leader's centre was measured: metres forward and left of the robot's centre."""
+
+    time: float
+    x: float
+    y: float
+
+
+class FollowPilot:
+    """Runs a `follow` policy with `full` sensors on a robot. Call `step` about every `period` seconds."""
+
+    def __init__(
+        self,
+        policy: str | Path | Policy,
+        mount: tuple[float, float, float] | None = None,
+        upside_down: bool = False,
+        timeout: float = 0.5,
+        patience: float | None = None,
+    ) -> None:
+        """`mount` is the scanner's x, y and yaw on the robot; by default its centre, facing forward.
+
+        A scan or odometry older than `timeout` seconds stops the robot, as does a leader unseen for `patience`:
+        by default 3 s for a policy that was trained to lose sight of it, and otherwise `timeout`.
+        """
+        self._policy = policy if isinstance(policy, Policy) else load_policy(policy, threads=1)
+        settings, facts = self._policy.settings, self._policy.metadata
+        if self._policy.task != "follow" or (settings["sensors"], settings["foresight"]) != ("full", "none"):
+            raise UserError(
+                f"The policy {self._policy.path} is not one for follow with the full sensors and no foresight; "
+                "give one that is, such as pretrained:follow-field."
+            )
+        # The same dotted names as the simulator's records, and quicker than records are in Python.
+        self._rule = rule = json.loads(json.dumps(settings), object_hook=lambda table: SimpleNamespace(**table))
+        self._memory = SimpleNamespace(points=0, time=-math.inf, track=np.zeros((senses.TRACK_POINTS, 2)))
+        half = rule.follower.length / 2, rule.follower.width / 2
+        far = 2 * sum(half)
+        body = [
+            far - ray_box(far * math.cos(a), far * math.sin(a), -math.cos(a), -math.sin(a), *half)
+            for a in facts["beam_angles"]
+        ]
+        self._resample = Resampler(facts["beam_angles"], facts["max_range"], (0.0, 0.0), mount, upside_down, body)
+        self._obs = np.zeros((1, senses.FEATURES + len(body)), np.float32)
+        self._seen_at: float | None = None
+        self.period: float = rule.frame_s * sum(rule.frames) / 2
+        """Mean seconds between steps in training."""
+        self.timeout = timeout
+        trained_blind = rule.faults.missed or rule.faults.line_of_sight
+        self.patience = (_PATIENCE_S if trained_blind else timeout) if patience is None else patience
+        self._stop("no leader")
+
+    def step(self, scan: Scan | None, odometry: Odometry | None, leader: Sighting | None, now: float) -> Command:
+        """The command to send. It is a stop whenever `status` is not "driving".
+
+        `leader` is the latest sighting, or None. A sighting counts once, as if made from the present pose.
+        """
+        if scan is None or odometry is None:
+            return self._stop("no scan" if scan is None else "no odometry")
+        if problem := stale(now, self.timeout, scan=scan.time, odometry=odometry.time):
+            return self._stop(problem)
+        if not all(map(math.isfinite, odometry)):
+            return self._stop("faulty odometry")
+        memory, pose = self._memory, np.array([odometry.x, odometry.y, odometry.heading])
+        if memory.points and (now < memory.time or math.dist(pose[:2], (memory.x, memory.y)) > 2 * _JUMP_M):
+            memory.points = 0
+        if leader is None or leader.time == self._seen_at or stale(now, self.timeout, leader=leader.time):
+            leader = None
+        seen = leader is not None and math.hypot(leader.x, leader.y) < _JUMP_M
+        if leader is not None and seen:
+            self._seen_at = leader.time
+        if problem := stale(now, self.patience, leader=self._seen_at if seen or memory.points else None):
+            return self._stop(problem)
+        dt = senses.remember(memory, self._rule, now, pose, seen, leader[1:] if leader and seen else (0.0, 0.0))
+        if (ranges := self._resample(scan)) is None:
+            return self._stop("faulty scan")
+        rates = odometry.speed, odometry.turn_rate
+        senses.observe(memory, self._rule, dt, pose, rates, self.action, ranges, self._obs[0])
+        self.status, self.action = "driving", self._policy(self._obs)[0]
+        return Command(*map(float, senses.command(self.action, self._rule.follower)))
+
+    def _stop(self, reason: str) -> Command:
+        self.status = reason
+        """Why the last step stopped, such as "stale leader"; or "driving"."""
+        self.action: Array = np.array([-1.0, 0.0], np.float32)
+        """The policy's last output, in [-1, 1]."""
+        return STOP

@@ -42,7 +42,7 @@ def test_the_scanner_agrees_with_shapely(batch):
         solid = shapely.union_all(
             [
                 *shapely.box(*(boxes[:2] - boxes[2:]), *(boxes[:2] + boxes[2:])),
-                shapely.box(*((leader.x, leader.y) - half), *((leader.x, leader.y) + half)),
+                shapely.box(*np.subtract((leader.x, leader.y), half), *np.add((leader.x, leader.y), half)),
                 shapely.box(0, 0, 30, 20).exterior,
             ]
         )

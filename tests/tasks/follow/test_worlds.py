@@ -156,7 +156,8 @@ def test_routes_on_a_map_keep_off_its_walls(batch, tmp_path):
     picture[60:, 145:155] = 0
     cv2.imwrite(str(tmp_path / "room.pgm"), picture)
     (tmp_path / "room.yaml").write_text(
-        "image: room.pgm\nresolution: 0.05\norigin: [500000, 5400000, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.19\n"
+        "image: room.pgm\nresolution: 0.05\norigin: [500000, 5400000, 0]\n"
+        "negate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.19\n"
     )
     simulator = batch(16, map=tmp_path / "room.yaml")
     wall = shapely.box(7.3, 0, 7.8, 7.05)  # The grid gains a cell all round.

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint
+
+# Each demo gets a new folder, so that it never overwrites a run.
+demo: RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+demo: .venv/.plain
+	$(BIN)/trundle train follow --out $(RUN)
+	$(BIN)/trundle watch $(RUN) --out $(RUN)/follow.gif
+
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.plain: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/.plain

@@ -1,0 +1,143 @@
+"""PPO's arithmetic against hand sums and autograd, then a toy task for each likely bug."""
+
+import gymnasium
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+from trundle import UserError, threads
+from trundle.learn.adam import Adam
+from trundle.learn.config import NetConfig, PPOConfig
+from trundle.learn.export import to_onnx
+from trundle.learn.ppo import PPO, TorchEngine, advantages
+from trundle.learn.ppo_fused import Samples
+
+
+class Echo(gymnasium.Env):
+    """Pays for repeating a cue, which is far from zero, under an action scale that is not [-1, 1]."""
+
+    observation_space = spaces.Dict({name: spaces.Box(-1e3, 1e3, (2,)) for name in ("noise", "cue", "critic")})
+    action_space = spaces.Box(0.0, 4.0, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.obs = {name: self.np_random.uniform(100, 104, 2).astype(np.float32) for name in self.observation_space}
+        return self.obs, {}
+
+    def step(self, action):
+        return self.obs, -abs(float(action[0] + 100 - self.obs["cue"][1])), True, False, {}
+
+
+class Endless(gymnasium.Env):
+    """Pays 1 a step, and ends after 3."""
+
+    observation_space = action_space = spaces.Box(-1.0, 1.0, (1,))
+
+    def __init__(self, truncates=True, reward=1.0):
+        self.truncates, self.reward = truncates, reward
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        ended = self.steps == 3
+        return np.zeros(1, np.float32), self.reward, ended and not self.truncates, ended and self.truncates, {}
+
+
+def learner(make, **settings):
+    env = SyncVectorEnv([make] * 8, autoreset_mode=AutoresetMode.SAME_STEP)
+    config = PPOConfig(
+        **{"steps": 8192, "horizon": 32, "minibatch": 64, "learning_rate": 3e-3, "hidden": (32, 32)} | settings
+    )
+    return PPO(env, config, NetConfig())
+
+
+def trained(make, **settings):
+    ppo = learner(make, **settings)
+    while ppo.steps < ppo.config.steps:
+        ppo.iterate()
+    return ppo
+
+
+def test_advantages_by_hand():
+    rewards, values = np.array([[1.0], [2], [3]]), np.array([[4.0], [2], [6], [8]])
+    # Errors: 1 + 1 - 4, 2 - 2 at the episode's end, and 3 + 4 - 6.
+    assert advantages(rewards, values, np.array([[False], [True], [False]]), 0.5, 0.5).ravel().tolist() == [-2, 0, 1]
+    assert advantages(rewards, values, np.zeros((3, 1), bool), 0.5, 0.5).ravel().tolist() == [-2 + 3.25 / 4, 3.25, 1]
+
+
+def test_adam_agrees_with_torch():
+    ours, theirs = (torch.nn.Parameter(torch.arange(5.0)) for _ in range(2))
+    adam, reference = Adam([ours]), torch.optim.Adam([theirs], 0.1, eps=1e-5)
+    for gradient in torch.randn(20, 5, generator=torch.Generator().manual_seed(0)):
+        ours.grad[:], theirs.grad = gradient, gradient.clone()
+        torch.nn.utils.clip_grad_norm_([theirs], 1.0)
+        adam.step(0.1, 1.0)
+        reference.step()
+    assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize(("activation", "hidden"), [("tanh", (64, 64)), ("relu", (7, 40, 5))])
+def test_the_fused_gradient_is_autograds(activation, hidden):
+    ppo, random = trained(Echo, steps=512, activation=activation, hidden=hidden, entropy=0.01), np.random.default_rng(0)
+    obs = {name: random.uniform(100, 104, (1500, 2)).astype(np.float32) for name in Echo.observation_space}
+    action, log_probability, advantage, target = random.normal(0, 0.5, (4, 1500)).astype(np.float32)
+    samples, picks = (
+        Samples(action[:, None].copy(), log_probability - 0.7, advantage, target),
+        random.permutation(1500)[:1301],
+    )
+    results = []
+    for engine in (ppo.engine, TorchEngine(ppo.model, ppo.optimiser, ppo.config)):
+        figures = engine.differentiate(engine.encode(obs), samples, picks)
+        results.append(np.concatenate([figures, ppo.optimiser.gradient.numpy()]))
+    assert 0.1 < figures[3] < 0.9  # Both sides of the clip are tried.
+    assert results[0] == pytest.approx(results[1], abs=2e-5, rel=1e-3)
+
+
+def test_the_first_ratio_is_one():
+    ppo = learner(Echo, epochs=1, minibatch=256)
+    assert [ppo.iterate()["ppo/kl"] for _ in range(3)] == pytest.approx([0] * 3, abs=1e-8)
+
+
+@pytest.mark.parametrize(("truncates", "value"), [(True, 1 / (1 - 0.8)), (False, (2.44 + 1.8 + 1) / 3)])
+def test_only_a_truncation_is_bootstrapped(truncates, value):
+    ppo = trained(lambda: Endless(truncates), gamma=0.8, gae_lambda=1)
+    assert ppo._values(ppo.engine.encode(ppo.obs))[0] == pytest.approx(value, rel=0.03)
+
+
+@pytest.mark.parametrize("state_std", [False, True])
+def test_it_learns_from_the_right_key(state_std):
+    ppo, cues = trained(Echo, state_std=state_std), np.linspace(100.5, 103.5, 20, dtype=np.float32)
+    obs = {name: np.full((20, 2), 102, np.float32) for name in Echo.observation_space}
+    obs["cue"][:, 1] = cues
+    assert np.abs(ppo.act(obs)[:, 0] + 100 - cues).mean() < 0.15
+
+
+def test_the_export_gives_the_same_actions_without_the_critics_input():
+    ppo = trained(Echo, steps=1024)
+    session = onnxruntime.InferenceSession(to_onnx(ppo.model.actor).SerializeToString())
+    for rows in (1, 7):
+        obs = {
+            name: np.random.default_rng(rows).uniform(90, 110, (rows, 2)).astype(np.float32)
+            for name in ("cue", "noise")
+        }
+        expected = ppo.model.actor.command(ppo.model.actor.distribution(ppo.model.actor.inputs.tensors(obs))[0])
+        assert session.run(None, obs)[0] == pytest.approx(expected.detach().numpy(), abs=1e-5)
+
+
+def test_weights_do_not_depend_on_the_thread_count():
+    weights = []
+    for count in (1, 2):
+        with threads.using(count):
+            weights.append(trained(Echo, steps=2048, horizon=128, minibatch=1024).optimiser.weights)
+    assert torch.equal(*weights)
+
+
+def test_a_non_finite_reward_is_refused():
+    with pytest.raises(UserError, match="reward is NaN"):
+        learner(lambda: Endless(reward=np.nan)).iterate()

@@ -57,7 +57,7 @@ def squashed(mean, log_std):
 
 
 @pytest.mark.parametrize("engine_kind", [FusedEngine, TorchEngine])
-@pytest.mark.parametrize(("activation", "hidden"), [("relu", (32, 16)), ("tanh", (8,)), ("relu", (5, 6, 7))])
+@pytest.mark.parametrize(("activation", "hidden"), [("relu", (64, 64)), ("tanh", (8,)), ("relu", (5, 6, 7))])
 def test_gradients_are_those_of_the_paper_s_losses(engine_kind, activation, hidden):
     space = Dict(seen=VECTOR, critic=Box(-1, 1, (2,)))
     toy = Toy(space, lambda obs: obs["seen"][0], ending=None)

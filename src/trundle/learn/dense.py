@@ -15,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from torch import nn
 
 from trundle.learn.networks import INPUT_LIMIT, POOL, Inputs
+from trundle.learn.products import NO_FLOOR, linear, multiply
 from trundle.sim.jit import device, kernel
 from trundle.sim.portable import Array
 from trundle.threads import split
@@ -37,8 +38,8 @@ def one_blas_thread() -> Any:
 
 def sizes_of(network: nn.Sequential) -> Array:
     """(layers + 1,) widths, from the input to the output."""
-    linear = [layer for layer in network if isinstance(layer, nn.Linear)]
-    return np.array([linear[0].in_features, *(layer.out_features for layer in linear)], np.int64)
+    layers = [layer for layer in network if isinstance(layer, nn.Linear)]
+    return np.array([layers[0].in_features, *(layer.out_features for layer in layers)], np.int64)
 
 
 @device
@@ -69,17 +70,11 @@ def forward(weights: Array, sizes: Array, relu: bool, inputs: Array, outputs: Ar
     for layer in range(1, len(sizes)):
         width, before = sizes[layer], sizes[layer - 1]
         result = _matrix(outputs, used, rows, width)
-        np.dot(inputs, _matrix(weights, at, width, before).T, result)
+        matrix, hidden = _matrix(weights, at, width, before), layer < len(sizes) - 1
         at += width * before
-        bias = weights[at : at + width]
-        for row in range(rows):
-            for unit in range(width):
-                result[row, unit] += bias[unit]
-        flat = outputs[used : used + rows * width]
-        if layer < len(sizes) - 1 and relu:
-            for index in range(len(flat)):
-                flat[index] = max(flat[index], f32(0))
-        elif layer < len(sizes) - 1:
+        linear(inputs, matrix, weights[at : at + width], f32(0) if hidden and relu else NO_FLOOR, result)
+        if hidden and not relu:
+            flat = outputs[used : used + rows * width]
             for index in range(len(flat)):
                 flat[index] = tanh(flat[index])
         inputs, at, used = result, at + width, used + rows * width
@@ -107,7 +102,7 @@ def backward(
         width, before = sizes[layer], sizes[layer - 1]
         at, used = at - width * (before + 1), used - rows * before
         if len(gradient):
-            np.dot(
+            multiply(
                 slope.T,
                 _matrix(outputs, used, rows, before) if layer > 1 else inputs,
                 _matrix(gradient, at, width, before),
@@ -118,7 +113,7 @@ def backward(
                 for unit in range(width):
                     bias[unit] += slope[row, unit]
         if layer > 1:
-            slope = np.dot(slope, _matrix(weights, at, width, before), _matrix(slopes, used, rows, before))
+            slope = multiply(slope, _matrix(weights, at, width, before), _matrix(slopes, used, rows, before))
             flat, value = slopes[used : used + rows * before], outputs[used : used + rows * before]
             if relu:
                 for index in range(len(flat)):
@@ -140,9 +135,7 @@ def gather(rows: Array, picks: Array, block: Array) -> Array:
 
 
 @kernel
-def _predict(
-    first: int, stop: int, weights: Array, sizes: Array, relu: bool, rows: Array, results: Array
-) -> None:
+def _predict(first: int, stop: int, weights: Array, sizes: Array, relu: bool, rows: Array, results: Array) -> None:
     block, outputs = np.empty((BLOCK, sizes[0]), np.float32), scratch(sizes, BLOCK)
     for start in range(first * BLOCK, stop * BLOCK, BLOCK):
         inputs = gather(rows, np.arange(start, min(start + BLOCK, len(rows))), block)

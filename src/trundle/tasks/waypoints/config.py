@@ -25,8 +25,6 @@ class WaypointsWeights(Settings):
     """Coordinates that lie on the bounds."""
     success: float = 100.0
     """1 when the path has no sharp turn and no touch."""
-    final_length: float = 0.0
-    """On success, the path's length over the straight distance from start to goal, less 1."""
 
 
 class WaypointsConfig(TaskConfig, MapSettings):

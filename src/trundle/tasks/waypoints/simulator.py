@@ -65,7 +65,7 @@ def _step(
         term.length, term.turning = world.length, world.turning / (len(path) - 2)
         term.sharp_turns, term.touches = world.sharp_turns, world.touches
         if world.sharp_turns == 0 and world.touches == 0:
-            term.success, term.final_length = 1.0, world.length / rule.distance - 1.0
+            term.success = 1.0
             outcomes[index] = SUCCESS
         elif world.steps >= rule.max_steps:
             outcomes[index] = TIMEOUT
@@ -119,7 +119,6 @@ class WaypointsSimulator(Simulator[WaypointsConfig]):
             bounds=bounds,
             signs=signs,
             stride=self.stride,
-            distance=math.dist(start, goal),
             max_turn=math.radians(config.max_turn),
             max_steps=config.max_steps,
         )

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from trundle.deploy.donkey import DonkeyPilot
+from trundle.deploy.policy import load_policy
 from trundle.evaluate.stand_in import StandIn
 
 TINY = ["--ppo.horizon", 16, "--ppo.minibatch", 16, "--ppo.epochs", 1, "--env.settle_s", 0.2, "--env.max_steps", 12]
@@ -30,7 +31,9 @@ def test_training_gives_a_policy_for_the_car(cli, server, car, tmp_path):
     result = cli("train", "donkey", "--steps", 32, "--env.port", server.port, "--out", tmp_path, *TINY, *counts)
     assert result.code == 0, result.err
     assert json.loads((tmp_path / "result.json").read_text())["test"]["outcomes"]["timeout"] == 1
-    assert DonkeyPilot(tmp_path, lost_s=float("inf")).run(car.picture)[1] > 0
+    assert load_policy(tmp_path).outputs == ("action", "perception/presence")
+    pilot = DonkeyPilot(tmp_path)
+    assert pilot.run(0 * car.picture)[1] == 0 < pilot.run(car.picture)[1]
 
 
 def test_training_keeps_what_it_learnt_when_the_simulator_dies(cli, car, tmp_path):

@@ -83,6 +83,7 @@ def test_a_bag_of_scans_alone_says_what_it_assumes(cli, make_bag, make_policy, t
         (("/scan",), "navigate", ["--cmd-topic", "cmd"], "choose from /cmd_vel"),
         (("/scan",), "navigate", ["--goal", "nan", "0"], "--goal"),
         (("/scan",), "lane", [], "is for lane"),
+        (("/scan",), "follow", [], "leader's position"),
     ],
 )
 def test_mistakes_with_a_bag(cli, make_bag, make_policy, tmp_path, scans, task, flags, message):

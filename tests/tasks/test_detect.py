@@ -14,7 +14,7 @@ from trundle.formats.pictures import read_picture
 from trundle.runs.muon import orthogonalise
 from trundle.tasks.lane.config import Hough
 from trundle.tasks.lane.detectors import make_detector
-from trundle.tasks.lane.learned import SHIPPED, Perception
+from trundle.tasks.lane.learned import SHIPPED, Perception, line_in_view
 from trundle.tasks.lane.lessons import make_lessons
 
 PAINT = (214, 167, 86)
@@ -77,7 +77,7 @@ def test_learned_finds_the_line_and_its_absence_on_unseen_looks():
 
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_a_blank_picture_has_no_line(level):
-    assert not Perception().read(np.full((1, 120, 160, 3), level, np.uint8)).line_in_view()[0]
+    assert not line_in_view(Perception().read(np.full((1, 120, 160, 3), level, np.uint8)).presence)[0]
 
 
 def test_hough_reads_rgb_and_obeys_its_settings():

@@ -34,13 +34,9 @@ class Policy:
             card = json.loads(self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "{}"))
             version = card.get("format", FORMAT)
         except Exception:  # ONNX Runtime's errors share no narrower base class.
-            raise UserError(
-                f"{path} is not a whole ONNX policy; give a run folder or its policy.onnx."
-            ) from None
+            raise UserError(f"{path} is not a whole ONNX policy; give a run folder or its policy.onnx.") from None
         if version != FORMAT:
-            raise UserError(
-                f"The policy {path} has the format {version}; upgrade trundle, which reads {FORMAT}."
-            )
+            raise UserError(f"The policy {path} has the format {version}; upgrade trundle, which reads {FORMAT}.")
         self.path = path
         self.task: str | None = card.get("task")
         """None for a file that another project exported."""
@@ -53,26 +49,28 @@ class Policy:
         """Each input's shape, without the batch axis."""
         self._types = {part.name: _TYPES.get(part.type, np.float32) for part in self._session.get_inputs()}
         outputs = {part.name: tuple(part.shape[1:]) for part in self._session.get_outputs()}
+        self.outputs = tuple(outputs)
         self._output = "action" if "action" in outputs else next(iter(outputs))
         self.action_shape = outputs[self._output]
         self._one_by_one = any(part.shape[:1] == [1] for part in self._session.get_inputs())
 
     def __call__(self, obs: Array | Mapping[str, Array]) -> Array:
         """(batch, actions) for a batched array, or for a dict of them by input name."""
+        return self.run(obs, [self._output])[0]
+
+    def run(self, obs: Array | Mapping[str, Array], outputs: list[str]) -> list[Array]:
+        """As a call, for any of the file's `outputs`."""
         parts = obs if isinstance(obs, Mapping) else {next(iter(self.inputs)): obs}
         feed = {name: np.asarray(parts[name], kind) for name, kind in self._types.items() if name in parts}
         given = {name: part.shape[1:] for name, part in feed.items()}
         if given != self.inputs and not self.accepts(given):
-            raise UserError(
-                f"The policy takes batches of {self.inputs} and got {given}; add a leading batch axis."
-            )
+            raise UserError(f"The policy takes batches of {self.inputs} and got {given}; add a leading batch axis.")
         if not self._one_by_one:
-            return self._session.run([self._output], feed)[0]
+            return self._session.run(outputs, feed)
         rows = (
-            dict(zip(feed, row, strict=True))
-            for row in zip(*(part[:, None] for part in feed.values()), strict=True)
+            dict(zip(feed, row, strict=True)) for row in zip(*(part[:, None] for part in feed.values()), strict=True)
         )
-        return np.concatenate([self._session.run([self._output], row)[0] for row in rows])
+        return [np.concatenate(part) for part in zip(*(self._session.run(outputs, row) for row in rows), strict=True)]
 
     def accepts(self, shapes: Mapping[str, tuple[int, ...]]) -> bool:
         """Whether these unbatched shapes, by name, supply every input."""

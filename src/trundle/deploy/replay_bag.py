@@ -62,6 +62,11 @@ def replay_bag(policy: str | Path, path: Path, options: BagOptions) -> Replay:
     if str(policy).lower().startswith("baseline:"):
         raise UserError(f"{policy} has no pilot for lidar bags; give a trained policy, such as pretrained:turtlebot4.")
     loaded, bag = load_policy(policy, threads=1), bags.read_bag(path)
+    if loaded.task == "follow":
+        raise UserError(
+            "A follow policy needs the leader's position, which a bag's scans and odometry lack; "
+            f"to have the leader drive this bag's route, run `trundle eval {policy} --env.route {path}`."
+        )
     if loaded.task != "navigate":
         raise UserError(
             f"The policy {loaded.path} is for {loaded.task or 'no task of trundle'}, and a bag's scans need one "

@@ -32,9 +32,10 @@ class Percepts(NamedTuple):
         """(n,) the whole column at row 110, NaN where there is no line."""
         return np.where(self.presence[:, _AT_ROW] > 0.5, np.round(self.columns[:, _AT_ROW]), np.nan)
 
-    def line_in_view(self) -> Array:
-        """(n,) whether the line shows anywhere in the lower half, as it does when row 110 has just lost it."""
-        return self.presence[:, _NEAR].max(axis=1) > 0.5
+
+def line_in_view(presence: Array) -> Array:
+    """(n,) whether the line shows anywhere in the lower half, as it does when row 110 has just lost it."""
+    return presence[:, _NEAR].max(axis=1) > 0.5
 
 
 class Perception:
@@ -47,9 +48,7 @@ class Perception:
             f"The file {self.path} is no perception network; make one with `python -m trundle.runs.perception`."
         )
         try:
-            self._session = onnxruntime.InferenceSession(
-                self.path.read_bytes(), options, ["CPUExecutionProvider"]
-            )
+            self._session = onnxruntime.InferenceSession(self.path.read_bytes(), options, ["CPUExecutionProvider"])
         except Exception:  # ONNX Runtime's errors have no common base.
             raise problem from None
         if self._session.get_modelmeta().custom_metadata_map.get("geometry") != " ".join(GEOMETRY):

@@ -1,0 +1,1 @@
+"""Time the simulators and the learners, beside their peers."""

@@ -1,0 +1,90 @@
+"""Stable-Baselines3 and SBX at the settings of trundle's learners, where they are installed."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+import gymnasium
+
+from trundle import threads
+from trundle.bench.timing import Entry, Work, thread_counts
+from trundle.learn.config import PPOConfig
+from trundle.learn.sac_config import SACConfig
+
+PACKAGES = {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"}
+_BURST = 16
+"""SAC updates in a row, after as many steps. SBX compiles them into one call, and trundle's rounds are as long."""
+
+
+def _installed() -> dict[str, Any]:
+    return {
+        name: importlib.import_module(module) for name, module in PACKAGES.items() if importlib.util.find_spec(module)
+    }
+
+
+def _entries(name: str, model: Any, steps: int) -> dict[Entry, Work]:
+    from stable_baselines3.common.logger import Logger
+
+    model.set_logger(Logger(None, []))
+
+    def learn() -> int:
+        before = model.num_timesteps
+        model.learn(steps, reset_num_timesteps=False, log_interval=None)
+        if name == "SBX":  # JAX returns before its work is done.
+            importlib.import_module("jax").block_until_ready(model.policy.actor_state.params)
+        return model.num_timesteps - before
+
+    learn()
+    # JAX takes every core, whatever it is told.
+    return {(name, count): learn for count in ([threads.available()] if name == "SBX" else thread_counts())}
+
+
+def _free_env(env: Any) -> Any:
+    from trundle.tasks.sb3 import SB3Env
+
+    infos: list[dict[str, Any]] = [{}] * env.num_envs
+
+    class Free(SB3Env):
+        """Without the adapter's work for each world, which would count against the peer."""
+
+        def step_wait(self) -> Any:
+            return env.obs, env.rewards, env.ended, infos
+
+    return Free(env)
+
+
+def ppo_peers(env: Any, config: PPOConfig) -> dict[Entry, Work]:
+    entries: dict[Entry, Work] = {}
+    for name, package in _installed().items():
+        model = package.PPO(
+            "MlpPolicy",
+            _free_env(env),
+            n_steps=config.horizon,
+            batch_size=config.minibatch,
+            n_epochs=config.epochs,
+            policy_kwargs={"net_arch": list(config.hidden)},
+            device="cpu",
+            seed=0,
+        )
+        entries |= _entries(name, model, config.worlds * config.horizon)
+    return entries
+
+
+def sac_peers(config: SACConfig) -> dict[Entry, Work]:
+    """One update for each step, so that steps count updates."""
+    entries: dict[Entry, Work] = {}
+    for name, package in _installed().items():
+        model = package.SAC(
+            "MlpPolicy",
+            gymnasium.make("Pendulum-v1"),
+            buffer_size=config.capacity,
+            learning_starts=0,
+            batch_size=config.batch,
+            train_freq=_BURST,
+            gradient_steps=_BURST,
+            policy_kwargs={"net_arch": list(config.hidden)},
+            device="cpu",
+            seed=0,
+        )
+        entries |= _entries(name, model, _BURST)
+    return entries

@@ -1,0 +1,63 @@
+"""What `trundle bench` measures, part by part."""
+
+import contextlib
+import importlib.metadata
+import platform
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from trundle import __version__, threads
+from trundle.errors import UserError, unknown
+from trundle.runs.config import resolve
+from trundle.settings import Layer, merge
+
+FORMAT = "trundle-bench/1"
+PARTS = ("simulator", "training", "ppo", "sac")
+_PACKAGES = ("numba", "torch", "ir-sim", "stable-baselines3", "sbx-rl", "jax")
+
+
+def _machine() -> dict[str, Any]:
+    processor, versions = platform.processor() or platform.machine(), {"trundle": __version__}
+    with contextlib.suppress(OSError, IndexError):
+        processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    for package in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return {"processor": processor, "threads": threads.available(), "versions": versions}
+
+
+def bench(
+    layers: Sequence[Layer],
+    parts: Sequence[str] = PARTS,
+    seconds: float = 3.0,
+    peers: bool = True,
+    on_part: Callable[[str], None] = lambda part: None,
+) -> dict[str, Any]:
+    """`layers` are a run's settings. Each contender in each part is timed for `seconds`."""
+    config = resolve(*layers)
+    for part in set(parts) - set(PARTS):
+        raise unknown("part", part, PARTS)
+    if not 0 < seconds <= 600:
+        raise UserError(f"--seconds cannot be {seconds}; give a number above 0, up to 600.")
+    result = {"format": FORMAT, "task": config.task, "preset": config.preset, "seconds": seconds, **_machine()}
+    with contextlib.redirect_stdout(sys.stderr):  # Peers print.
+        for part in filter(parts.__contains__, PARTS):
+            on_part(part)
+            if part == "simulator":
+                from trundle.bench.simulators import time_simulator
+
+                result[part] = time_simulator(config.task, config.preset, merge(*layers).get("env", {}), seconds, peers)
+                continue
+            from trundle.bench import learners
+
+            if part == "training":
+                result[part] = learners.time_training(config, seconds)
+                continue
+            if "peak_flops" not in result:
+                result["peak_flops"] = learners.float32_peak(seconds / 2)
+            result[part] = (learners.time_ppo if part == "ppo" else learners.time_sac)(seconds, peers)
+            result[part]["share_of_peak"] = result[part]["flops"] / result["peak_flops"]
+    return result

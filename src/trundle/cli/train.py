@@ -62,7 +62,8 @@ class _Display:
         if not progress.steps_per_s:
             return
         left = round((progress.total - progress.steps) / progress.steps_per_s)
-        text = f"{progress.steps / progress.total:4.0%}  {left // 60}:{left % 60:02d} left  {progress.steps_per_s:,.0f} steps/s"
+        text = f"{progress.steps / progress.total:4.0%}  {left // 60}:{left % 60:02d} left"
+        text += f"  {progress.steps_per_s:,.0f} steps/s"
         if progress.validation:
             success, reward = (progress.validation[f"validation/{key}"] for key in ("success", "reward"))
             text += f"  validation {success:.1%}, reward {reward:.1f}"

@@ -122,21 +122,26 @@ def _train(
 
 
 def _finish(training: "Training") -> None:
-    from trundle.evaluate.api import PICTURES
-    from trundle.evaluate.trial import prepare
     from trundle.runs.exporting import write_policy
 
     config, folder = training.config, training.folder
     write_policy(config, training.best["weights"] or training.learner.model.state_dict(), folder.policy)
-    test = None
-    if config.report.episodes:
-        from trundle.evaluate.report import write_report
+    folder.write_result(training.best["step"] or training.learner.steps, write_run_report(config, folder))
 
-        trial = prepare(folder.path)
-        score = trial.run(config.report.episodes, PICTURES if config.task in GYM_IDS else 0)
-        write_report(folder.report, trial, score, training.rows, list(describe(config)))
-        test = score.to_json()
-    folder.write_result(training.best["step"] or training.learner.steps, test)
+
+def write_run_report(config: RunConfig, folder: RunFolder) -> dict[str, Any] | None:
+    """Score a run's policy on test worlds, unless its settings say not to, and return the score."""
+    if not config.report.episodes:
+        return None
+    from trundle.evaluate.api import PICTURES
+    from trundle.evaluate.report import write_report
+    from trundle.evaluate.trial import prepare
+    from trundle.runs.metrics import read_metrics
+
+    trial = prepare(folder.path)
+    score = trial.run(config.report.episodes, PICTURES if config.task in GYM_IDS else 0)
+    write_report(folder.report, trial, score, read_metrics(folder.metrics), list(describe(config)))
+    return score.to_json()
 
 
 def export(

@@ -46,15 +46,10 @@ def collect(job: Job, tests: Mapping[str, Test], error: str | None) -> Result:
         return Result(job, error)
     try:
         result, rows = job.folder.read_result(), read_metrics(job.folder.metrics)
-        scores = {
-            "validation": {
-                "episodes": job.config.validation.episodes,
-                "success_rate": row["validation/success"],
-                "mean_reward": row["validation/reward"],
-            }
-            for row in rows
-            if row["step"] == result["best_step"] and "validation/success" in row
-        }
+        best, scores = next((row for row in rows if row["step"] == result["best_step"]), {}), {}
+        if "validation/success" in best:
+            figures = {"success_rate": best["validation/success"], "mean_reward": best["validation/reward"]}
+            scores["validation"] = {"episodes": job.config.validation.episodes, **figures}
         scores |= {"test": result["test"]} if result["test"] else {}
         return Result(job, None, scores | {name: _score(job, test) for name, test in tests.items()}, rows)
     except (UserError, OSError) as problem:

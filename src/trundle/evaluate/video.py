@@ -64,17 +64,19 @@ def play(
     if suite is not None:
         episodes = found.simulator_class(config).read_suite(suite, config)
         config = found.configure(given.get("preset"), episodes.settings, given["env"], prefix="env.")
-    with closing(Window(f"trundle: {found.name}", "")) as window:
-        with closing(found.simulate(config, 1, seed, "test", episodes)) as simulator:
-            simulator.start()
-            if simulator.steer(0, 0).shape != simulator.action_space.shape:
-                raise UserError(f"The arrow keys cannot give {found.name}'s actions; use `trundle watch` instead.")
+    with (
+        closing(Window(f"trundle: {found.name}", "")) as window,
+        closing(found.simulate(config, 1, seed, "test", episodes)) as simulator,
+    ):
+        simulator.start()
+        if simulator.steer(0, 0).shape != simulator.action_space.shape:
+            raise UserError(f"The arrow keys cannot give {found.name}'s actions; use `trundle watch` instead.")
 
-            def by_keys(simulator: Simulator[Any]) -> Array:
-                return simulator.steer(*window.arrows())[np.newaxis]
+        def by_keys(simulator: Simulator[Any]) -> Array:
+            return simulator.steer(*window.arrows())[np.newaxis]
 
-            window.run(simulator, lambda _: by_keys, episode, speed or 1.0, width, wait_for_arrow=True)
-            return simulator.outcome_name(0)
+        window.run(simulator, lambda _: by_keys, episode, speed or 1.0, width, wait_for_arrow=True)
+        return simulator.outcome_name(0)
 
 
 def _check(episode: int, speed: float | None, width: int | None) -> None:

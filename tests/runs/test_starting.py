@@ -1,0 +1,95 @@
+import pytest
+import torch
+
+import trundle
+from trundle.runs.config import resolve
+from trundle.runs.folder import RunFolder
+from trundle.runs.starting import resolve_new
+from trundle.tasks.task import GYM_IDS, get_task
+
+PRESETS = [(task, preset) for task in GYM_IDS for preset in get_task(task).presets]
+
+
+@pytest.mark.parametrize(("task", "preset"), [*PRESETS, ("Pendulum-v1", None)])
+def test_a_stored_config_reads_back_the_same(task, preset, tmp_path):
+    config, folder = resolve({"task": task, "preset": preset}), RunFolder(tmp_path)
+    folder.write_config(config)
+    assert folder.read_config() == config
+    assert resolve(config.model_dump(mode="json")) == config  # As a sweep sends it.
+
+
+def test_flags_go_over_the_file_and_the_file_over_the_preset(cli, small, write_toml, tmp_path, no_export):
+    file = write_toml(small(task="follow", env={"rocks": 5, "sensors": "radar"}, validation={"episodes": 0}))
+    flags = "--preset", "paper-b", "--env.sensors", "rays", "--steps", "1k"
+    assert cli("train", "--config", file, *flags, "--out", tmp_path / "run").code == 0
+    config = RunFolder(tmp_path / "run").read_config()
+    assert (config.preset, config.env.rocks, config.env.sensors, config.ppo.steps) == ("paper-b", 5, "rays", 1000)
+
+
+def test_init_starts_from_the_other_runs_weights(finished, tmp_path, no_export):
+    ppo = {"steps": 8, "worlds": 2, "horizon": 4, "learning_rate": 1e-12}
+    trundle.train(out=tmp_path, init=finished, seed=5, ppo=ppo, validation={"episodes": 0}, report={"episodes": 0})
+    before, after = RunFolder(finished.path).best_weights(), RunFolder(tmp_path).best_weights()
+    matrices = [name for name, part in before.items() if name.startswith("actor") and part.ndim == 2]
+    assert matrices
+    assert all(torch.allclose(before[name], after[name], atol=1e-8) for name in matrices if "weight" in name)
+    assert RunFolder(tmp_path).load_checkpoint()["learner"]["steps"] == 8
+
+
+def test_init_keeps_what_the_source_changed_and_a_new_preset_decides_the_rest(tmp_path):
+    source = {"task": "follow", "algo": "sac", "env": {"sensors": "rays"}, "sac": {"hidden": [7], "steps": 9}}
+    RunFolder(tmp_path).write_config(resolve(source))
+    config = resolve_new({"init": str(tmp_path), "preset": "paper-b"})
+    assert (config.task, config.algo, config.sac.hidden) == ("follow", "sac", (7,))
+    assert (config.env.sensors, config.env.rocks) == ("rays", 70)
+    assert config.sac.steps != 9
+
+
+def files_of(path):
+    return {file: file.read_bytes() for file in path.rglob("[!.]*") if file.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("folow", "did you mean 'follow'"),
+        ("", "No task is named"),
+        ("follow --preset paper-z", "paper-a, paper-b"),
+        ("follow --env.sensor rays", "did you mean 'env.sensors'"),
+        ("follow --env.sensors sonar", "'radar'"),
+        ("follow --algo dqn", "'ppo' or 'sac'"),
+        ("follow --steps -5", "ppo.steps cannot be -5"),
+        ("follow --steps many", "--steps"),
+        ("follow --seed -1", "seed cannot be -1"),
+        ("follow --threads 0", "at least 1"),
+        ("follow --device tpu", "auto, cpu, cuda"),
+        ("follow --ppo.learning_rate nan", "ppo.learning_rate"),
+        ("follow --config {tmp}/absent.toml", "absent.toml does not exist"),
+        ("follow --config {tmp}/cut.toml", "cut.toml is not valid TOML"),
+        ("follow --config {tmp}/future.toml", "upgrade trundle"),
+        ("follow --config {tmp}/odd.toml", "env"),
+        ("follow --config {tmp}", "is a folder"),
+        ("follow --init {tmp}/absent", "no run folder"),
+        ("follow --init pretrained:follow", "no run folder"),
+        ("--init {run} --algo sac", "trained by ppo"),
+        ("--init {run} --ppo.hidden 9", "does not fit"),
+        ("--resume", "holds no run to resume"),
+        ("CartPole-v1", "continuous"),
+        ("waypoints --out {tmp}/cut.toml", "is a file"),
+        ("waypoints --out {run}", "already holds a run"),
+        ("follow --out {run} --resume", "is for waypoints"),
+        ("--out {run} --resume --seed 3", "seed = 0"),
+        ("--out {run} --resume --steps 5", "ppo.steps = 1536"),
+    ],
+)
+def test_bad_input_gets_one_sentence_and_changes_nothing(arguments, words, cli, finished, tmp_path):
+    (tmp_path / "cut.toml").write_text("[ppo]\nhidden = [64,")
+    (tmp_path / "future.toml").write_text('format = "trundle-run/99"')
+    (tmp_path / "odd.toml").write_text("env = 3")
+    before = files_of(finished.path), files_of(tmp_path)
+    words_typed = [word.format(tmp=tmp_path, run=finished) for word in arguments.split()]
+    done = cli("train", "--out", tmp_path / "new", *words_typed)
+    assert (done.code, done.err.count("\n")) == (2, 1), done.err
+    assert words in done.err
+    assert (files_of(finished.path), files_of(tmp_path)) == before
+    assert not (tmp_path / "new").exists()

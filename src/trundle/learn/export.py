@@ -38,6 +38,11 @@ def to_onnx(actor: ActorBase, stochastic: bool = False, log_prob: bool = False) 
         torch.zeros(2, *space.shape, dtype=torch.uint8 if is_picture(space) else torch.float32)
         for space in actor.spaces.values()
     )
+    return trace(module, examples, list(actor.spaces), log_prob)
+
+
+def trace(module: nn.Module, examples: tuple[Tensor, ...], names: list[str], log_prob: bool) -> onnx.ModelProto:
+    """A module that takes `*inputs` as a graph for any batch size. `examples` are batches of 2."""
     batch = torch.export.Dim("batch")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
@@ -45,7 +50,7 @@ def to_onnx(actor: ActorBase, stochastic: bool = False, log_prob: bool = False) 
         program = torch.onnx.export(
             module,
             examples,
-            input_names=list(actor.spaces),
+            input_names=names,
             output_names=["action", "logprob"][: 1 + log_prob],
             dynamic_shapes=(tuple({0: batch} for _ in examples),),
             opset_version=OPSET,

@@ -104,14 +104,7 @@ class Learner(ABC):
 
     def load_weights(self, weights: dict[str, Any]) -> None:
         """Take the `state_dict` of a model of the same shape."""
-        own = self.model.state_dict()
-        for name in sorted(own.keys() | weights.keys()):
-            here, there = (tuple(side[name].shape) if name in side else "absent" for side in (own, weights))
-            if here != there:
-                raise UserError(
-                    f"The stored network does not fit this one ({name} is {there} there and {here} here); "
-                    "use the same learner, sensors and layers."
-                )
+        check_weights(self.model, weights)
         self.model.load_state_dict(weights)
 
     def state_dict(self) -> dict[str, Any]:
@@ -126,6 +119,18 @@ class Learner(ABC):
         self.random.bit_generator.state = {**state["random"], "state": words}
         self.steps = state["steps"]
         self.obs = {name: np.array(np.asarray(part)) for name, part in state["obs"].items()}
+
+
+def check_weights(model: nn.Module, weights: dict[str, Any]) -> None:
+    """Refuse a `state_dict` of another shape, before any of it is loaded."""
+    own = model.state_dict()
+    for name in sorted(own.keys() | weights.keys()):
+        here, there = (tuple(side[name].shape) if name in side else "absent" for side in (own, weights))
+        if here != there:
+            raise UserError(
+                f"The stored network does not fit this one ({name} is {there} there and {here} here); "
+                "use the same learner, sensors and layers."
+            )
 
 
 def check_memory(needed: int, what: str, fix: str) -> None:

@@ -82,6 +82,10 @@ class Replay:
     def __len__(self) -> int:
         return int(np.count_nonzero(self._flag[: self._used]))
 
+    def stored(self) -> Array:
+        """The slots that hold a transition."""
+        return np.flatnonzero(self._flag[: self._used])
+
     def _columns(self) -> dict[str, Array]:
         obs = {f"obs.{name}": part for name, part in self._obs.items()}
         return {**obs, "action": self._action, "reward": self._reward, "flag": self._flag}

@@ -29,7 +29,8 @@ def corners(obstacles: Obstacles, margin: float, bounds: Array) -> Array:
         rounded = outline.buffer(1.02 * margin) if margin else outline
         grown.append(rounded.buffer(_GAP, join_style="mitre", cap_style="square"))
     rings = [np.array(ring.coords[:-1]) for ring in shapely.get_rings(shapely.get_parts(shapely.union_all(grown)))]
-    nodes = np.concatenate([np.stack([ring, np.roll(ring, 1, 0), np.roll(ring, -1, 0)], axis=1) for ring in rings])
+    triples = [np.stack([ring, np.roll(ring, 1, 0), np.roll(ring, -1, 0)], axis=1) for ring in rings]
+    nodes = np.concatenate([np.zeros((0, 3, 2)), *triples])
     nodes = nodes[((nodes[:, 0] >= bounds[:2]) & (nodes[:, 0] <= bounds[2:])).all(axis=1)]
     if len(nodes) > MAX_CORNERS:
         raise UserError(

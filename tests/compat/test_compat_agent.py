@@ -1,0 +1,171 @@
+"""The original's agent, with trundle's defaults and with users' own parts."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from torch import nn
+
+import trundle
+from trundle.compat import BaseBuffer, DynamicPathPlanning, SAC_Actor, SAC_Agent, SAC_Critic
+from trundle.errors import UserError
+
+VECTOR = Box(-1, 1, (3,))
+
+
+def make(space=VECTOR, **settings):
+    torch.manual_seed(0)
+    env = SimpleNamespace(observation_space=space, action_space=Box(-5, 5, (2,)))
+    return SAC_Agent(env, **{"batch_size": 16, "update_after": 16, "device": "cpu"} | settings)
+
+
+def networks(inputs=3, actions=2, values=1):
+    def layers(inputs, outputs):
+        return nn.Sequential(nn.Linear(inputs, 32), nn.ReLU(), nn.Linear(32, outputs))
+
+    actor = SAC_Actor(layers(inputs, 8), nn.Linear(8, actions), nn.Linear(8, actions))
+    return actor, SAC_Critic(nn.Identity(), layers(5, values), layers(5, values))
+
+
+def fill(agent, count, observe=VECTOR.sample, pay=lambda obs, action: 1.0, done=True):
+    for _ in range(count):
+        obs, action = observe(), agent.random_action()
+        agent.store_memory((obs, action, pay(obs, action), observe(), done))
+
+
+class ListBuffer(BaseBuffer):
+    """Gives all that it holds. Only the first transition has any weight."""
+
+    is_per = True
+
+    def __init__(self):
+        self.rows, self.errors, self.rate = [], None, None
+
+    def push(self, transition, terminal=None):
+        self.rows.append(transition)
+        self.curr_size += 1
+
+    def sample(self, batch_size=1, *, idxs=None, rate=None):
+        self.rate = rate
+        s, a, r, s_, done = (torch.tensor(np.array(column)) for column in zip(*self.rows, strict=True))
+        return {"s": s, "a": a, "r": r[:, None], "s_": s_, "done": done[:, None], "IS_weight": torch.eye(len(s), 1)}
+
+    def state_to_tensor(self, state, use_rnn=False):
+        return torch.tensor(state)[None]
+
+    def update_priorities(self, td_errors):
+        self.errors = td_errors
+
+
+def test_it_learns_to_follow_a_cue():
+    agent = make(batch_size=64, alpha=0.02, lr_actor=5e-3, lr_critic=1e-2, lr_decay_period=400)
+    agent.set_nn(*networks())
+    assert set(agent.learn().values()) == {None}
+    fill(agent, 500, pay=lambda obs, action: -abs(action[0] - obs[0]))
+    figures = [agent.learn() for _ in range(200)][-1]
+    assert list(figures) == ["q_loss", "actor_loss", "alpha_loss", "q", "alpha"]
+    assert figures["alpha"] < 0.02
+    assert agent._networks.optimisers["critic"].param_groups[0]["lr"] == pytest.approx(0.55e-2)
+    seen = [VECTOR.sample() for _ in range(50)]
+    assert np.mean([abs(agent.select_action(obs, deterministic=True)[0] - obs[0]) for obs in seen]) < 0.2
+
+
+def test_a_prioritised_buffer_weighs_the_loss_and_gets_the_errors():
+    agent, buffer = make(adaptive_alpha=False, alpha=0.0), ListBuffer()
+    agent.set_buffer(buffer)
+    agent.set_nn(*networks())
+    buffer.extend([(VECTOR.sample(), agent.random_action(), 3.0, VECTOR.sample(), True) for _ in range(16)])
+    errors = torch.cat(agent.q_critic(buffer.sample()["s"], buffer.sample()["a"]), 1).detach().numpy() - 3
+    figures = agent.learn(rate=0.25)
+    assert figures["q_loss"] == pytest.approx((errors[0] ** 2).sum() / 16)
+    assert (figures["alpha"], figures["alpha_loss"], buffer.rate) == (0, None, 0.25)
+    np.testing.assert_allclose(buffer.errors, np.abs(errors).mean(1), rtol=1e-5)
+
+
+def test_a_subclass_may_stand_in_for_the_buffer():
+    buffer = ListBuffer()
+
+    class Own(SAC_Agent):
+        buffer_len, use_per = 16, False
+
+        def replay_memory(self, batch_size):
+            return buffer.sample()
+
+    agent = Own(SimpleNamespace(observation_space=VECTOR, action_space=Box(-1, 1, (2,))), batch_size=4, update_after=4)
+    buffer.push((VECTOR.sample(), agent.random_action(), 3.0, VECTOR.sample(), True))
+    assert agent.cpu().learn()["q_loss"] == pytest.approx(2 * 3**2, rel=0.3)
+
+
+@pytest.mark.parametrize("space", [VECTOR, Dict(b=VECTOR, a=Box(0, 1, (2, 2))), Tuple([VECTOR] * 2), [VECTOR] * 2])
+def test_the_defaults_resume_exactly_on_any_kind_of_observation(space, tmp_path):
+    def observe():
+        return [part.sample() for part in space] if isinstance(space, list) else space.sample()
+
+    agent, other = make(space), make(space, alpha=1.0)
+    fill(agent, 20, observe, done=False)
+    agent.learn()
+    agent.save(tmp_path / "saved")
+    expected = [agent.learn() for _ in range(2)]
+    other.load(tmp_path / "saved")
+    assert [other.learn() for _ in range(2)] == expected
+    assert (other.buffer_len, other.buffer[0]["done"].tolist()) == (20, [[0.0]])
+
+
+def test_a_stochastic_export_takes_a_tuple_in_order(tmp_path):
+    agent = make(Tuple([VECTOR, Box(-1, 1, (4,))]))
+    agent.export(tmp_path / "policy.onnx", output_logprob=True)
+    feed = {"observation0": np.ones((500, 3), np.float32), "observation1": np.ones((500, 4), np.float32)}
+    action, log_prob = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(["action", "logprob"], feed)
+    # A new actor is close to tanh of a standard normal.
+    expected = -0.5 * np.arctanh(action) ** 2 - 0.5 * np.log(2 * np.pi) - np.log(1 - action**2)
+    assert np.arctanh(action).std() == pytest.approx(1, abs=0.1)
+    assert np.median(np.abs(log_prob - expected.sum(1, keepdims=True))) < 0.03
+
+
+def test_mistakes_are_refused_with_their_cause(tmp_path):
+    with pytest.raises(UserError, match="continuous"):
+        SAC_Agent(SimpleNamespace(observation_space=VECTOR, action_space=Discrete(2)))
+    agent = make()
+    for settings, message in [
+        ({"inputs": 4}, r"actor's encoder does not fit inputs of shape \(2, 3\)"),
+        ({"actions": 3}, r"mu_layer gave shape \(2, 3\).*\(batch, 2\)"),
+        ({"values": 2}, r"q1_layer gave shape \(2, 2\).*\(batch, 1\)"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            agent.set_nn(*networks(**settings))
+    with pytest.raises(UserError, match="missing or damaged"):
+        agent.load(tmp_path)
+    agent.save(tmp_path)
+    agent.set_nn(*networks())
+    with pytest.raises(UserError, match="does not fit"):
+        agent.load(tmp_path)
+    fill(agent, 16, pay=lambda obs, action: np.nan)
+    with pytest.raises(UserError, match="NaN"):
+        agent.learn()
+    assert np.isfinite(agent.select_action(VECTOR.sample())).all()
+    agent.buffer.is_per = True
+    with pytest.raises(UserError, match="no 'IS_weight'"):
+        agent.learn()
+
+
+def test_the_example_trains_saves_exports_and_plots(tmp_path, monkeypatch):
+    main = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "compat_navigate.py"))["main"]
+    arguments = ["--episodes", "12", "--max-steps", "12", "--update-after", "64", "--out", str(tmp_path)]
+    agent = main(arguments)
+    assert agent.learn_counter > 0
+    assert len(set(agent.buffer.data["priority"])) > 20
+    assert (tmp_path / "last_episode.png").exists() and list((tmp_path / "tensorboard").iterdir())
+
+    env = DynamicPathPlanning()
+    seen = [env.reset(seed=seed) for seed in range(7)]
+    policy = trundle.load_policy(tmp_path / "policy.onnx")
+    actions = policy({key: np.stack([obs[key] for obs in seen]) for key in seen[0]})
+    np.testing.assert_allclose(actions, [agent.select_action(obs, deterministic=True) for obs in seen], atol=1e-5)
+
+    monkeypatch.setattr(SAC_Agent, "export", lambda *args, **kwargs: None)  # It takes seconds, and was seen above.
+    assert main(arguments).buffer_len > agent.buffer_len + 64

@@ -7,11 +7,22 @@ import numpy as np
 from numpy import float32 as f32
 
 from trundle import threads
-from trundle.sim.camera_ground import HALF, ONE, SCANLINE, cast_rays, find_road, paint_ground, unit
+from trundle.sim.camera_ground import (
+    HALF,
+    ONE,
+    SCANLINE,
+    SEGMENT,
+    View,
+    cast_rays,
+    find_road,
+    gather_segments,
+    paint_ground,
+    unit,
+)
 from trundle.sim.camera_lens import HEIGHT, WIDTH, eye
 from trundle.sim.camera_looks import noise_texture
-from trundle.sim.camera_scenery import MAX_PROPS, PROP, gather_props, paint_backdrop, paint_props
-from trundle.sim.jit import device, kernel
+from trundle.sim.camera_scenery import MAX_PROPS, PROP, gather_props, paint_backdrop, paint_props, trace_skyline
+from trundle.sim.jit import borrow, device, kernel
 from trundle.sim.portable import Array, Record
 
 MAX_CONES = 16
@@ -31,6 +42,8 @@ SHOT = np.dtype(
 )
 
 _SPECKLES = 1 << 14
+_ROW = np.dtype([("rgb", f32, (3, WIDTH))])
+_SENSOR = np.dtype([("padded", f32, (3, WIDTH + 16)), ("levels", np.int32, (3, WIDTH))])
 
 
 def render(shots: Array, looks: Array, roads: Array, out: Array | None = None) -> Array:
@@ -62,25 +75,39 @@ def _render(
     speckles: Array,
     out: Array,
 ) -> None:
-    lines, props = np.zeros(HEIGHT, SCANLINE), np.zeros(MAX_PROPS, PROP)
+    line, sensor, rows = np.zeros(1, SCANLINE), np.zeros(1, _SENSOR), np.zeros(HEIGHT, _ROW)
+    segments, props = np.zeros(roads.shape[1], SEGMENT), np.zeros(MAX_PROPS, PROP)
+    texture, speckles, out = borrow(texture), borrow(speckles), borrow(out)
     for index in range(first, stop):
         shot, look = shots[index], looks[index]
         road = roads[shot.road, : shot.points]
         view = eye(look.lens, shot.x, shot.y, shot.heading)
-        cast_rays(lines, look.lens)
-        find_road(lines, look, view, road, shot.spacing)
-        for row in range(HEIGHT):
-            if lines[row].near < look.backdrop_range * 1.5:
-                paint_ground(lines[row], look, view, texture)
-        paint_backdrop(lines, look, view, texture)
+        count = gather_segments(segments, look, view, road, shot.spacing)
+        _paint_scene(rows, line[0], look, view, segments[:count], texture)
         count = gather_props(props, look, view, road, shot.spacing, shot.cones[: shot.cone_count])
-        paint_props(lines, look.lens, props[:count], texture)
-        _add_glare(lines, look, shot.heading)
-        _expose(lines, look, speckles, shot.frame, out[index])
+        paint_props(rows, look.lens, props[:count], texture)
+        _add_glare(rows, look, shot.heading)
+        _expose(rows, sensor[0], look, speckles, shot.frame, out[index])
 
 
 @device
-def _add_glare(lines: Array, look: Record, heading: float) -> None:
+def _paint_scene(rows: Array, line: Record, look: Record, view: View, segments: Array, texture: Array) -> None:
+    trace_skyline(line, look, view, texture)
+    for row in range(HEIGHT):
+        cast_rays(line, look.lens, row)
+        if line.near < look.backdrop_range * 1.5:
+            find_road(line, look.lens, segments)
+            paint_ground(line, look, view, texture)
+        if line.far >= look.backdrop_range:
+            paint_backdrop(line, look, texture)
+        kept = rows[row]
+        for channel in range(3):
+            for c in range(WIDTH):
+                kept.rgb[channel, c] = line.rgb[channel, c]
+
+
+@device
+def _add_glare(rows: Array, look: Record, heading: float) -> None:
     """Lamps mirrored in a shiny floor."""
     profile = np.empty(WIDTH, f32)
     for spot in range(len(look.glare)):
@@ -88,50 +115,46 @@ def _add_glare(lines: Array, look: Record, heading: float) -> None:
         if strength <= 0.0:
             continue
         # Twice in each half turn, so that one is usually in view.
-        column = WIDTH / 2 + ((heading - bearing) % (math.pi / 2) - math.pi / 4) * (WIDTH + 60) / (
-            math.pi / 2
-        )
+        column = WIDTH / 2 + ((heading - bearing) % (math.pi / 2) - math.pi / 4) * (WIDTH + 60) / (math.pi / 2)
         for c in range(WIDTH):
             profile[c] = max(0.0, 1.0 - ((c - column) / half_width) ** 2) ** 2
         for row in range(max(0, int(middle - half_height)), min(HEIGHT, int(middle + half_height))):
             amount = f32(strength * max(0.0, 1.0 - ((row - middle) / half_height) ** 2) ** 2)
             for channel in range(3):
-                values = lines[row].rgb[channel]
+                values = rows[row].rgb[channel]
                 for c in range(WIDTH):
                     values[c] += amount * profile[c] * (ONE - values[c])
 
 
 @device
-def _expose(lines: Array, look: Record, speckles: Array, frame: int, out: Array) -> None:
+def _expose(rows: Array, sensor: Record, look: Record, speckles: Array, frame: int, out: Array) -> None:
     """Blur, darken the corners, add noise and round to bytes."""
-    padded, levels = np.empty(WIDTH + 4, f32), np.empty(3 * WIDTH, np.uint8)
     beside, apart = look.blur[0] * f32(0.24), look.blur[0] * look.blur[0] * f32(0.12)
+    middle = ONE - f32(2.0) * (beside + apart)
     vertical, veil, noise = look.blur[1] * f32(0.3), look.veil, look.noise
     luck = look.key + np.uint64(frame) * np.uint64(0x9E3779B97F4A7C15)
     for row in range(HEIGHT):
-        rise = f32((row - HEIGHT / 2) ** 2)
+        above, here, below = rows[max(row - 1, 0)], rows[row], rows[min(row + 1, HEIGHT - 1)]
         for channel in range(3):
-            above, here = lines[max(row - 1, 0)].rgb[channel], lines[row].rgb[channel]
-            below = lines[min(row + 1, HEIGHT - 1)].rgb[channel]
+            padded = sensor.padded[channel]
             for c in range(WIDTH):
-                padded[c + 2] = here[c] + vertical * (above[c] + below[c] - here[c] - here[c])
+                value = here.rgb[channel, c]
+                padded[c + 2] = value + vertical * (above.rgb[channel, c] + below.rgb[channel, c] - value - value)
             padded[0] = padded[1] = padded[2]
             padded[WIDTH + 2] = padded[WIDTH + 3] = padded[WIDTH + 1]
+        rise = f32((row - HEIGHT / 2) ** 2)
+        for channel in range(3):
             luck = luck * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            speckle = speckles[(luck >> np.uint64(40)) % np.uint64(_SPECKLES) :]
-            gain, vignette = look.gain[channel], look.vignette[channel] * f32(1e-4)
-            plane = levels[channel * WIDTH :]
+            first = (luck >> np.uint64(40)) % np.uint64(_SPECKLES)
+            gain, vignette, padded = look.gain[channel], look.vignette[channel] * f32(1e-4), sensor.padded[channel]
             for c in range(WIDTH):
-                twice = padded[c + 2] + padded[c + 2]
-                value = padded[c + 2] + beside * (padded[c + 1] + padded[c + 3] - twice)
-                value += apart * (padded[c] + padded[c + 4] - twice)
+                value = middle * padded[c + 2] + beside * (padded[c + 1] + padded[c + 3])
+                value += apart * (padded[c] + padded[c + 4])
                 aside = f32(np.int32(c)) - f32(WIDTH / 2)
-                value = value * gain * (ONE - vignette * (aside * aside + rise)) + veil + noise * speckle[c]
-                plane[c] = np.int32(unit(value) * f32(255.0) + HALF)
+                value = value * gain * (ONE - vignette * (aside * aside + rise)) + veil
+                value += noise * speckles[first + np.uint64(c)]
+                sensor.levels[channel, c] = np.int32(unit(value) * f32(255.0) + HALF)
         pixels = out[row]
         for c in range(WIDTH):
-            pixels[3 * c], pixels[3 * c + 1], pixels[3 * c + 2] = (
-                levels[c],
-                levels[WIDTH + c],
-                levels[2 * WIDTH + c],
-            )
+            for channel in range(3):
+                pixels[3 * c + channel] = sensor.levels[channel, c]

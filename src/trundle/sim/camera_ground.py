@@ -1,6 +1,7 @@
 """The ground as a camera sees it: which point each pixel shows, where that is on the road, and its colour.
 
-Every inner loop runs along one `SCANLINE` in float32 with no branches, which lets LLVM use SIMD.
+Every inner loop runs along one `SCANLINE` in float32 with no branches, which lets LLVM use SIMD. The same
+one serves every row in turn, so that it stays in the CPU's nearest cache.
 """
 
 import math
@@ -10,7 +11,7 @@ from numpy import float32 as f32
 
 from trundle.sim.camera_lens import HEIGHT, WIDTH, relative
 from trundle.sim.camera_looks import TILE
-from trundle.sim.jit import device
+from trundle.sim.jit import device, inline
 from trundle.sim.portable import Array, Record
 
 View = tuple[float, float, float, float]
@@ -32,6 +33,8 @@ _PER_PIXEL = (
     "line_paint",  # the share of the pixel that each covers
     "edge_paint",
     "asphalt",
+    "bearing",  # texels round the backdrop; this and the next hold for every row
+    "skyline",  # the backdrop's top, as a slope
 )
 SCANLINE = np.dtype(
     [
@@ -41,13 +44,31 @@ SCANLINE = np.dtype(
         ("noise", np.int8, (4, WIDTH)),
         ("near", f32),  # the least and greatest `ahead`
         ("far", f32),
-        ("padding", f32, (14,)),  # to whole cache lines
+        ("summit", f32),  # the greatest `skyline`
+    ]
+)
+
+SEGMENT = np.dtype(
+    [
+        (name, f32)
+        for name in (
+            "ahead",  # m, of its first point in the camera's frame
+            "left",
+            "dx",  # its direction, as a unit vector
+            "dy",
+            "length",  # m
+            "start",  # m along the road
+            "left_width",  # m
+            "right_width",
+            "near",  # m ahead between which its slice of road lies
+            "far",
+        )
     ]
 )
 
 ZERO, HALF, ONE = f32(0.0), f32(0.5), f32(1.0)
 _NOWHERE = f32(100.0)
-_WRAP, _PER_LEVEL = np.int32(TILE - 1), f32(1 / 32)
+_WRAP, PER_LEVEL = np.int32(TILE - 1), f32(1 / 32)
 _BLOCK = 32  # Pixels that are skipped together when a segment is out of their reach.
 
 
@@ -59,65 +80,76 @@ def unit(value: f32) -> f32:
 
 
 @device
-def _texel_index(u: f32, v: f32) -> np.uint32:
+def texel_index(u: f32, v: f32) -> np.uint32:
     return np.uint32(np.int32(np.int32(u) & _WRAP) * np.int32(TILE) + np.int32(np.int32(v) & _WRAP))
 
 
 @device
 def texel(texture: Array, u: f32, v: f32) -> f32:
     """Tiling noise at texel (u, v), in standard deviations."""
-    return f32(texture[_texel_index(u, v)]) * _PER_LEVEL
+    return f32(texture[texel_index(u, v)]) * PER_LEVEL
 
 
 @device
-def cast_rays(lines: Array, lens: Record) -> None:
+def cast_rays(line: Record, lens: Record, row: int) -> None:
     pitch_cos, pitch_sin = f32(math.cos(lens.pitch)), f32(math.sin(lens.pitch))
     roll_cos, roll_sin = f32(math.cos(lens.roll)), f32(math.sin(lens.roll))
     per_pixel, barrel, height = ONE / lens.focal, lens.barrel, lens.height
-    for row in range(HEIGHT):
-        line = lines[row]
-        v = f32(row + 0.5 - HEIGHT / 2) * per_pixel
-        for c in range(WIDTH):
-            u = (f32(np.int32(c)) + f32(0.5 - WIDTH / 2)) * per_pixel
-            stretch = ONE + barrel * (u * u + v * v)
-            right, below = stretch * (u * roll_cos - v * roll_sin), stretch * (v * roll_cos + u * roll_sin)
-            down = pitch_sin + below * pitch_cos
-            reach = height / (down if down > f32(1e-3) else f32(1e-3))
-            line.ahead[c], line.left[c] = reach * (pitch_cos - below * pitch_sin), -reach * right
-            line.slope[c] = -down
-            line.nearest[c], line.along[c] = _NOWHERE, ZERO
-            line.half_width[c], line.footprint[c] = ONE, ONE
-        line.near = line.far = line.ahead[WIDTH - 1]
-        for c in range(0, WIDTH, 8):
-            line.near, line.far = min(line.near, line.ahead[c]), max(line.far, line.ahead[c])
+    v = f32(row + 0.5 - HEIGHT / 2) * per_pixel
+    for c in range(WIDTH):
+        u = (f32(np.int32(c)) + f32(0.5 - WIDTH / 2)) * per_pixel
+        stretch = ONE + barrel * (u * u + v * v)
+        right, below = stretch * (u * roll_cos - v * roll_sin), stretch * (v * roll_cos + u * roll_sin)
+        down = pitch_sin + below * pitch_cos
+        reach = height / (down if down > f32(1e-3) else f32(1e-3))
+        line.ahead[c], line.left[c] = reach * (pitch_cos - below * pitch_sin), -reach * right
+        line.slope[c] = -down
+    near = far = line.ahead[WIDTH - 1]
+    for c in range(0, WIDTH, 8):
+        near, far = min(near, line.ahead[c]), max(far, line.ahead[c])
+    line.near, line.far = near, far
 
 
 @device
-def find_road(lines: Array, look: Record, view: View, road: Array, spacing: float) -> None:
-    """Give each pixel its place on the nearest stretch of road."""
+def gather_segments(segments: Array, look: Record, view: View, road: Array, spacing: float) -> int:
+    """Fill `segments` with the stretches of road in sight, and count them."""
+    count = 0
     for index in range(len(road) - 1):
         x0, y0 = relative(view, road[index, 0], road[index, 1])
         if not (-2.0 < x0 < SIGHT and abs(y0) < min(SIGHT, 3.0 * x0 + 5.0)):
             continue
         x1, y1 = relative(view, road[index + 1, 0], road[index + 1, 1])
-        left, right = road[index, 2] * look.road_scale, road[index, 3] * look.road_scale
+        segment, length = segments[count], math.sqrt((x1 - x0) ** 2 + (y1 - y0) ** 2) + 1e-6
+        segment.ahead, segment.left, segment.length, segment.start = x0, y0, length, index * spacing
+        segment.dx, segment.dy = (x1 - x0) / length, (y1 - y0) / length
+        segment.left_width = road[index, 2] * look.road_scale
+        segment.right_width = road[index, 3] * look.road_scale
         # The slice of road that this segment owns fans out in a bend.
-        fan = (max(left, right) + 0.1) * (abs(y1 - y0) / spacing + 0.12)
-        near, far = min(x0, x1) - fan, max(x0, x1) + fan
-        segment = f32(x0), f32(y0), f32(x1 - x0), f32(y1 - y0)
-        for row in range(HEIGHT - 1, -1, -1):
-            if lines[row].near > far:
-                break
-            if lines[row].far >= near:
-                _claim(lines[row], look.lens, segment, f32(index * spacing), left, right)
+        fan = (max(segment.left_width, segment.right_width) + 0.1) * (abs(y1 - y0) / spacing + 0.12)
+        segment.near, segment.far = min(x0, x1) - fan, max(x0, x1) + fan
+        count += 1
+    return count
 
 
 @device
-def _claim(line: Record, lens: Record, segment: tuple[f32, f32, f32, f32], start: f32, left: f32, right: f32) -> None:
-    x0, y0, dx, dy = segment
-    length = f32(math.sqrt(dx * dx + dy * dy)) + f32(1e-6)
-    dx, dy = dx / length, dy / length
-    per_pixel, per_height = ONE / lens.focal, ONE / lens.height
+def find_road(line: Record, lens: Record, segments: Array) -> None:
+    """Give each pixel its place on the nearest stretch of road."""
+    for c in range(WIDTH):
+        line.nearest[c], line.along[c], line.half_width[c], line.footprint[c] = _NOWHERE, ZERO, ONE, ONE
+    near, far, per_height = line.near, line.far, ONE / lens.height
+    for segment in segments:
+        if near <= segment.far and far >= segment.near:
+            _claim(line, segment, per_height)
+    per_pixel = ONE / lens.focal
+    for c in range(WIDTH):
+        span = (abs(line.ahead[c]) + f32(0.08)) * per_pixel * line.footprint[c] + f32(1e-4)
+        line.footprint[c] = span if line.nearest[c] < _NOWHERE else ONE
+
+
+@inline
+def _claim(line: Record, segment: Record, per_height: f32) -> None:
+    x0, y0, dx, dy, start = segment.ahead, segment.left, segment.dx, segment.dy, segment.start
+    left, right, half = segment.left_width, segment.right_width, HALF * segment.length
     reach = max(left, right) + f32(0.2)
     for block in range(WIDTH // _BLOCK):
         leftmost, rightmost = line.left[block * _BLOCK], line.left[block * _BLOCK + _BLOCK - 1]
@@ -127,14 +159,13 @@ def _claim(line: Record, lens: Record, segment: tuple[f32, f32, f32, f32], start
             c = np.uint64(block * _BLOCK + pixel)
             ahead, side = line.ahead[c], line.left[c]
             along, offset = (ahead - x0) * dx + (side - y0) * dy, (side - y0) * dx - (ahead - x0) * dy
-            beyond = abs(along - HALF * length) - HALF * length
+            beyond = abs(along - half) - half
             beyond = beyond if beyond > ZERO else ZERO
             squared = offset * offset + beyond * beyond
             if squared < line.nearest[c]:
                 line.nearest[c], line.along[c] = squared, start + along
                 line.half_width[c] = left if offset > ZERO else right
-                across = abs(dx) + abs(side * dx - ahead * dy) * per_height
-                line.footprint[c] = (abs(ahead) + f32(0.08)) * per_pixel * across + f32(1e-4)
+                line.footprint[c] = abs(dx) + abs(side * dx - ahead * dy) * per_height  # In pixel widths.
 
 
 @device
@@ -153,9 +184,9 @@ def paint_ground(line: Record, look: Record, view: View, texture: Array) -> None
     for c in range(WIDTH):
         x = x0 + line.ahead[c] * cos - line.left[c] * sin
         y = y0 + line.ahead[c] * sin + line.left[c] * cos
-        line.texels[0, c] = _texel_index(x * fine, y * fine)
-        line.texels[1, c] = _texel_index(x * broad + shift, y * broad + shift)
-        line.texels[2, c] = _texel_index(y * leafy + shift, x * leafy + shift)
+        line.texels[0, c] = texel_index(x * fine, y * fine)
+        line.texels[1, c] = texel_index(x * broad + shift, y * broad + shift)
+        line.texels[2, c] = texel_index(y * leafy + shift, x * leafy + shift)
     for c in range(WIDTH):  # Apart, since look-ups would keep the loop above from using SIMD.
         for layer in range(3):
             line.noise[layer, c] = texture[line.texels[layer, c]]
@@ -168,8 +199,8 @@ def paint_ground(line: Record, look: Record, view: View, texture: Array) -> None
     for c in range(WIDTH):
         distance, ahead = f32(math.sqrt(line.nearest[c])), line.ahead[c]
         per_footprint = ONE / line.footprint[c]
-        speck, leaves = f32(line.noise[0, c]) * _PER_LEVEL, f32(line.noise[2, c]) * _PER_LEVEL
-        line.patch[c] = f32(line.noise[1, c]) * _PER_LEVEL
+        speck, leaves = f32(line.noise[0, c]) * PER_LEVEL, f32(line.noise[2, c]) * PER_LEVEL
+        line.patch[c] = f32(line.noise[1, c]) * PER_LEVEL
         phase = line.along[c] * per_period
         phase -= np.floor(phase)
         dash = unit(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy import float32 as f32
 
-from trundle.sim.camera_ground import HALF, ONE, SIGHT, View, texel, unit
+from trundle.sim.camera_ground import HALF, ONE, PER_LEVEL, SIGHT, View, texel, texel_index, unit
 from trundle.sim.camera_lens import HEIGHT, WIDTH, project, relative
 from trundle.sim.camera_looks import TILE
 from trundle.sim.jit import device
@@ -29,34 +29,44 @@ PROP = np.dtype(
 
 
 @device
-def paint_backdrop(lines: Array, look: Record, view: View, texture: Array) -> None:
-    """Paint the sky and whatever is too far to move as the car does, over the far ground."""
+def trace_skyline(line: Record, look: Record, view: View, texture: Array) -> None:
     heading, shift = math.atan2(view[3], view[2]), f32(look.key % np.uint64(TILE))
-    across, skyline = np.empty(WIDTH, f32), np.empty(WIDTH, f32)
+    line.summit = -np.inf
     for c in range(WIDTH):
         turns = (heading + math.atan((WIDTH / 2 - c) / look.lens.focal)) / math.tau + 1.0
-        across[c] = turns * TILE * look.backdrop_scale[0]
-        skyline[c] = look.skyline * (ONE + look.skyline_ragged * texel(texture, across[c], shift))
-    rise, end, lamps = look.backdrop_scale[1] * f32(TILE), look.backdrop_range, look.lamps
-    for row in range(HEIGHT):
-        line = lines[row]
-        if line.far < end:
-            break
+        line.bearing[c] = turns * TILE * look.backdrop_scale[0]
+        line.skyline[c] = look.skyline * (ONE + look.skyline_ragged * texel(texture, line.bearing[c], shift))
+        line.summit = max(line.summit, line.skyline[c])
+
+
+@device
+def paint_backdrop(line: Record, look: Record, texture: Array) -> None:
+    """Paint the sky and whatever is too far to move as the car does, over the far ground."""
+    end, lamps = look.backdrop_range, look.lamps
+    for channel in range(3):
+        horizon, zenith, out = look.horizon[channel], look.zenith[channel], line.rgb[channel]
         for c in range(WIDTH):
-            if line.ahead[c] < end:
-                continue
-            slope = line.slope[c]
-            if slope < skyline[c]:
-                up = slope * rise + shift + f32(TILE)
-                shade = np.uint32(unit(texel(texture, across[c], up) * f32(0.3) + HALF) * f32(3.99))
-                detail = texel(texture, up + up, across[c] + across[c])
-                for channel in range(3):
-                    lit = look.backdrop[shade, channel] * (ONE + f32(0.25) * detail)
-                    line.rgb[channel, c] = f32(1.3) if detail > lamps else lit
-            else:
-                high = unit(slope * f32(3.0))
-                for channel in range(3):
-                    line.rgb[channel, c] = look.horizon[channel] * (ONE - high) + look.zenith[channel] * high
+            sky = horizon + (zenith - horizon) * unit(line.slope[c] * f32(3.0))
+            out[c] = out[c] if line.ahead[c] < end else sky
+    if min(line.slope[0], line.slope[WIDTH // 2], line.slope[WIDTH - 1]) > line.summit + f32(0.05):
+        return
+    rise, shift = look.backdrop_scale[1] * f32(TILE), f32(look.key % np.uint64(TILE)) + f32(TILE)
+    for c in range(WIDTH):
+        across, up = line.bearing[c], line.slope[c] * rise + shift
+        line.texels[0, c], line.texels[1, c] = texel_index(across, up), texel_index(up + up, across + across)
+    for c in range(WIDTH):
+        line.noise[0, c], line.noise[1, c] = texture[line.texels[0, c]], texture[line.texels[1, c]]
+    for channel in range(3):
+        out, shades = line.rgb[channel], look.backdrop[:, channel]
+        first, second, third, fourth = shades[0], shades[1], shades[2], shades[3]
+        for c in range(WIDTH):
+            shade = (f32(line.noise[0, c]) * PER_LEVEL * f32(0.3) + HALF) * f32(3.99)
+            colour = first if shade < ONE else second
+            colour = colour if shade < f32(2.0) else third
+            colour = colour if shade < f32(3.0) else fourth
+            detail = f32(line.noise[1, c]) * PER_LEVEL
+            lit = f32(1.3) if detail > lamps else colour * (ONE + f32(0.25) * detail)
+            out[c] = lit if (line.ahead[c] >= end) & (line.slope[c] < line.skyline[c]) else out[c]
 
 
 @device
@@ -148,7 +158,7 @@ def _half_width(shape: int, up: float) -> float:
 
 
 @device
-def paint_props(lines: Array, lens: Record, props: Array, texture: Array) -> None:
+def paint_props(rows: Array, lens: Record, props: Array, texture: Array) -> None:
     """Paint props as cut-outs that face the camera, the farthest first."""
     for _ in range(len(props)):
         prop = props[0]
@@ -164,17 +174,15 @@ def paint_props(lines: Array, lens: Record, props: Array, texture: Array) -> Non
         base = radius * min(1.0, lens.height / foot_depth) if prop.shape == CONE else 0.0  # Its round foot.
         for row in range(max(0, int(top + 1.0)), min(HEIGHT, int(foot + base + 1.0))):
             up = max(0.0, (foot - row) / (foot - top))
-            half = (
-                radius * _half_width(prop.shape, up) * (1.0 + up * (min(2.0, foot_depth / top_depth) - 1.0))
-            )
+            half = radius * _half_width(prop.shape, up) * (1.0 + up * (min(2.0, foot_depth / top_depth) - 1.0))
             if abs(row - foot) < base:
                 disc = radius * math.sqrt(1.0 - ((row - foot) / base) ** 2)
                 half = disc if row > foot else max(half, disc)
-            _paint_span(lines[row], prop, foot_column + up * (top_column - foot_column), half, up, texture)
+            _paint_span(rows[row], prop, foot_column + up * (top_column - foot_column), half, up, texture)
 
 
 @device
-def _paint_span(line: Record, prop: Record, middle: float, half: float, up: float, texture: Array) -> None:
+def _paint_span(row: Record, prop: Record, middle: float, half: float, up: float, texture: Array) -> None:
     white = prop.band if 0.45 < up < 0.65 else 0.0
     leaves = prop.shape == TREE and up > 0.3
     for c in range(max(0, int(middle - half)), min(WIDTH, int(middle + half + 2.0))):
@@ -187,4 +195,4 @@ def _paint_span(line: Record, prop: Record, middle: float, half: float, up: floa
             cover *= unit(f32(leaf + 2.0 - 2.5 * abs(across)))
         for channel in range(3):
             colour = (prop.colour[channel] + white * (1.0 - prop.colour[channel])) * light
-            line.rgb[channel, c] += (colour - line.rgb[channel, c]) * cover
+            row.rgb[channel, c] += (colour - row.rgb[channel, c]) * cover

@@ -160,6 +160,23 @@ def test_a_cone_is_hit_by_the_body_at_top_speed(straight, aside, outcome):
     assert (simulator.outcome_name(0), reward == -100) == (outcome, outcome == "collision")
 
 
+@pytest.mark.parametrize(
+    ("ahead", "aside", "threat"),
+    [(0.2, 0, 1), (0.8, 0, 0.3), (0.2, 0.135, 0.5), (0.2, -0.3, 0), (1.1, 0, 0), (-0.5, 0, 0)],
+)
+def test_the_cone_term_grows_as_the_car_lines_up_and_closes_in(straight, ahead, aside, threat):
+    simulator = straight(weights={"cone": -2})
+    simulator.courses["cone_count"], simulator.courses["cones"][0, 0] = 1, (99, 99, 0.05)
+    simulator.courses["cone_places"][0, 0] = simulator.state.along[0] + ahead, aside
+    assert hold(simulator, 0, IDLE, 1) == pytest.approx(-2 * threat, abs=1e-5)
+
+
+def test_a_large_training_batch_gets_the_same_worlds_as_a_small_one():
+    small, large = (simulate("hard", worlds, "train", roughen={"cones": 8}) for worlds in (4, 200))
+    assert np.array_equal(small.roads, large.roads[:4]) and np.array_equal(small.looks, large.looks[:4])
+    assert large.courses["cone_count"].min() > 6
+
+
 def test_the_donkey_reward_is_about_the_right_lane(straight):
     simulator = straight(half_width=3, reward="donkey")
     assert hold(simulator, 0, FULL, 5) == pytest.approx(0.75 * simulator.state.speed[0])

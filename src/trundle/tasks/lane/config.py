@@ -135,6 +135,8 @@ class Roughen(Settings):
     """Each episode adds up to this to the car's trim, either way."""
     power: float = Field(0.0, ge=0, le=0.5)
     """Each episode changes the car's acceleration and top speed by up to this share."""
+    cones: int = Field(0, ge=0, le=16)
+    """Each lap gets up to this many more cones, as far as it has room."""
     cone_margin: float = Field(0.0, ge=0, le=0.5)
     """A car that comes this near a cone has hit it, in m."""
 
@@ -175,6 +177,8 @@ class LaneWeights(Settings):
     """Under `reward = "donkey"`: gym-donkeycar's reward."""
     offset: float = 0.0
     """The true distance from the line, in m."""
+    cone: float = 0.0
+    """From 0 to 1: how squarely the car is lined up with a cone in the metre ahead, and how near it is."""
 
 
 class LaneConfig(TaskConfig):

@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
+from trundle.sim.camera import MAX_CONES
 from trundle.sim.geometry import box_distance, clip, to_frame, wrap
-from trundle.sim.jit import device, kernel
+from trundle.sim.jit import borrow, device, kernel
 from trundle.sim.portable import Array, Record
 from trundle.sim.rng import STREAM, integer, uniform
 from trundle.tasks.lane.controls import STEP_S, remember, to_command
 from trundle.tasks.lane.imitation import ERRORS, draw_errors, imitate
 from trundle.tasks.lane.rewards import ROW, donkey_reward, line_reward
-from trundle.tasks.lane.road import RUN_OFF, add_cone, heading_at, length, locate, point_at, segment
+from trundle.tasks.lane.road import RUN_OFF, add_cone, between, heading_at, length, locate, point_at, segment
 from trundle.tasks.lane.truth import line_column, read_geometry
 
 OUTCOMES = ("success", "off_course", "collision", "stalled", "timeout")
@@ -22,6 +23,7 @@ BACK_M, BACK_BY_STEPS, BACK_FOR_STEPS = 0.05, round(3.0 / STEP_S), round(1.0 / S
 BEND, STRAIGHT = 0.5, 0.1
 """Curvatures (1/m) above which the road counts as a bend, and below which as a straight."""
 TRAIL = 512
+_WARY_M, _BERTH_M = 1.0, 0.12  # The `cone` term reaches this far ahead, and this far beside the body.
 _SUBSTEPS = 2  # At top speed the car then moves about a cone's radius between two looks for a collision.
 
 _NUMBERS = (
@@ -101,13 +103,14 @@ def _on_road(road: Array, course: Record, along: float, offset: float) -> float:
 @device
 def _place_cones(car: Record, road: Array, course: Record, rule: Record) -> None:
     count, blocking = integer(car.rng, rule.cones[0], rule.cones[1]), rule.blocking
+    more = max(0, min(rule.rough_cones, min(MAX_CONES, int(car.lap / rule.cones_apart) - 2) - count))
+    count, blocking = count + more, blocking + more // 2
     apart = min(rule.cones_apart, car.lap / (count + 1))
     slack, used = car.lap - (count + 1) * apart, 0.0
     for cone in range(count):
         left = count - cone
-        used += (slack - used) * (
-            1.0 - uniform(car.rng, 0.0, 1.0) ** (1.0 / left)
-        )  # Uniform draws, in order.
+        # Uniform draws, in order.
+        used += (slack - used) * (1.0 - uniform(car.rng, 0.0, 1.0) ** (1.0 / left))
         within = rule.cones_within
         if uniform(car.rng, 0.0, 1.0) * left < blocking:
             within, blocking = min(within, rule.blocking_within), blocking - 1
@@ -133,6 +136,8 @@ def step(
     outcomes: Array,
 ) -> None:
     rule = rules[0]
+    actions, roads, commands = borrow(actions), borrow(roads), borrow(commands)
+    geometry, trails = borrow(geometry), borrow(trails)
     for world in range(first, stop):
         if outcomes[world] != RUNNING:
             continue
@@ -152,6 +157,7 @@ def step(
         _keep_score(car, trails[world])
         outcomes[world] = _judge(car, road, course, rule)
         _pay(car, outcomes[world] == OFF_COURSE or outcomes[world] == COLLISION, rule, terms[world])
+        terms[world].cone = _threat(car, course, rule)
 
 
 @device
@@ -163,9 +169,7 @@ def _move(car: Record, commands: Array, rule: Record) -> None:
     throttle = commands[2 * late + 1] * (1.0 - older) + commands[2 * late + 3] * older
     settled = rule.top_speed * car.power * max(0.0, throttle - rule.dead_band) / (1.0 - rule.dead_band)
     before = car.speed
-    car.speed = settled + (before - settled) * math.exp(
-        -rule.acceleration / rule.top_speed * STEP_S / _SUBSTEPS
-    )
+    car.speed = settled + (before - settled) * math.exp(-rule.acceleration / rule.top_speed * STEP_S / _SUBSTEPS)
     speed = (before + car.speed) / 2.0
     curvature = -math.tan(clip(steering + car.trim, -1.0, 1.0) * rule.max_steering) / rule.wheelbase
     most = rule.grip / max(speed * speed, 1e-9)
@@ -242,3 +246,16 @@ def _pay(car: Record, crashed: bool, rule: Record, term: Record) -> None:
         term.crash = 1.0
     else:
         term.line = line_reward(car.column, car.speed)
+
+
+@device
+def _threat(car: Record, course: Record, rule: Record) -> float:
+    """The reward term `cone`. A crash alone gives no hint of which way, or how far, to steer."""
+    worst = 0.0
+    for cone in range(course.cone_count):
+        gap = between(course, car.along, course.cone_places[cone, 0])
+        if -rule.half_length < gap < _WARY_M:
+            clear = rule.half_width + course.cones[cone, 2] + _BERTH_M
+            squarely = 1.0 - abs(car.offset - course.cone_places[cone, 1]) / clear
+            worst = max(worst, squarely * min(1.0, 1.5 * (1.0 - gap / _WARY_M)))
+    return worst

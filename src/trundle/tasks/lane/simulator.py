@@ -89,6 +89,11 @@ class LaneSimulator(Simulator[LaneConfig]):
             self._pool_roads[slots], self._pool_courses[slots] = made
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
+        training = self.split == "train" and self.num_worlds > self.max_batch
+        if training and (self._pool_ids[ids % self.pool_size] != ids).any():
+            # A call of `_make` costs as much as a hundred worlds in it, so the whole pool catches up at once.
+            oldest = self._counts[0] // self.config.renew_steps
+            self.pool_slots(oldest + np.arange(self.pool_size), self._make)
         slots = self.pool_slots(ids, self._make)
         self.looks[worlds] = self._pool_looks[slots]
         if self._random:
@@ -256,6 +261,7 @@ def _rules(config: LaneConfig, roughen: Roughen) -> Array:
         rough_delay_s=roughen.delay_s,
         rough_trim=roughen.steering_trim,
         rough_power=roughen.power,
+        rough_cones=roughen.cones,
         cone_margin=roughen.cone_margin,
         donkey=config.reward == "donkey",
         lane_offset=config.lane_offset,

@@ -1,4 +1,5 @@
 import sys
+from collections import defaultdict
 
 import imageio_ffmpeg
 import numpy as np
@@ -8,7 +9,8 @@ from PIL import Image
 import trundle
 from trundle.evaluate.movie import write_movie
 
-SHORT = "baseline:pursuit", "--env.step_limit", 10
+ONE_SECOND = "--env.max_steps", 10, "--env.dt", 0.1
+SHORT = "baseline:dwa", "--task", "navigate", *ONE_SECOND
 
 
 @pytest.fixture
@@ -50,18 +52,23 @@ def test_a_video_that_fails_leaves_the_old_file(tmp_path):
 
 
 def test_a_window_shows_an_episode_to_its_end(pygame):
-    assert trundle.watch("baseline:pursuit", speed=100, width=320, env={"step_limit": 10}) == "timeout"
+    assert trundle.watch("baseline:dwa", task="navigate", speed=100, width=320, env={"max_steps": 3}) == "timeout"
 
 
 @pytest.mark.parametrize(("key", "sign"), [("K_LEFT", 1), ("K_RIGHT", -1)])
 def test_the_arrow_keys_drive(key, sign, pygame, cli, monkeypatch):
     from trundle.tasks.simulator import Simulator
 
-    held, step, actions = {pygame.K_UP, getattr(pygame, key)}, Simulator.step, []
-    monkeypatch.setattr(pygame.key, "get_pressed", lambda: type("Held", (), {"__getitem__": lambda _, k: k in held})())
-    monkeypatch.setattr(Simulator, "step", lambda self, action: actions.append(action) or step(self, action))
-    assert cli("play", "follow", "--speed", 100, "--width", 320, "--env.step_limit", 10).code == 0
-    assert np.sign(actions).reshape(-1, 2).tolist() == [[1, sign]] * len(actions) != []
+    held, step, driven = {pygame.K_UP, getattr(pygame, key)}, Simulator.step, []
+
+    def noting(simulator, actions):
+        driven.append(np.array_equal(actions, [simulator.steer(1, sign)]))
+        return step(simulator, actions)
+
+    monkeypatch.setattr(pygame.key, "get_pressed", lambda: defaultdict(bool, dict.fromkeys(held, True)))
+    monkeypatch.setattr(Simulator, "step", noting)
+    assert cli("play", "navigate", "--speed", 100, "--width", 320, *ONE_SECOND).code == 0
+    assert driven == [True] * 10
 
 
 def test_the_other_keys(pygame, monkeypatch):

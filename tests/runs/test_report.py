@@ -25,8 +25,8 @@ def test_a_runs_report_is_whole_and_fetches_nothing(finished):
 
 
 def test_a_failures_command_replays_it(cli, tmp_path):
-    options = {"seed": 4, "preset": "paper-b", "env": {"step_limit": 5, "arena": {"rock_size": 0.8}}}
-    score = trundle.score("baseline:pursuit", episodes=3, report=tmp_path / "r.html", **options)
+    options = {"task": "navigate", "seed": 4, "preset": "fields", "env": {"max_steps": 3, "weights": {"step": -2}}}
+    score = trundle.score("baseline:dwa", episodes=3, report=tmp_path / "r.html", **options)
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert page.count("<img") == len(score.failures) == 3
     assert all(f"<td>{name}<br>" in page for name in score.circumstances)

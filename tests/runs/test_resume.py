@@ -108,7 +108,7 @@ def test_a_full_disk_at_export_loses_no_training(small, tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(trundle.UserError, match="is full.*step-000000001536"):
+    with monkeypatch.context() as patch, pytest.raises(trundle.UserError, match=r"is full.*step-000000001536"):
         patch.setattr("trundle.runs.exporting.write_policy", full)
         trundle.train(out=tmp_path, **small())
     assert trundle.train(out=tmp_path, resume=True, on_progress=pytest.fail).policy.exists()

@@ -134,7 +134,7 @@ def _connect(address: str) -> Any:
     except (OSError, RuntimeError) as error:
         reason = str(error).partition("\n")[0]
         raise UserError(
-            f"Cannot join a Ray cluster at {address} ({reason}); run this on one of its machines."
+            f"Cannot join a Ray cluster at {address} ({reason}); run this on one of its machines, with its token."
         ) from None
     return ray
 

@@ -40,7 +40,9 @@ class NavigatePilot:
         self._resample = Resampler(facts["beam_angles"], facts["max_range"], origin, mount, upside_down, body)
         robot = settings["robot"]
         self._limits = robot["reverse_speed"], robot["max_speed"], robot["max_turn"]
-        self._senses = senses.Senses(body, settings["lidar"]["sectors"], settings["lookahead"], *self._limits[1:])
+        # Plain Python indexes lists several times faster than arrays.
+        fixed = senses.make_senses(settings, np.array(facts["beam_angles"]), body)
+        self._senses = fixed._replace(body=body.tolist(), rays=fixed.rays.tolist())
         self._obs = {name: np.zeros((1, *shape), np.float32) for name, shape in self._policy.inputs.items()}
         self.period: float = settings["dt"]
         """Seconds between steps in training."""
@@ -93,8 +95,9 @@ class NavigatePilot:
 
     def _steer(self, ranges: Array, odometry: Odometry) -> Command:
         pose, speeds = (odometry.x, odometry.y, odometry.heading), (odometry.speed, odometry.turn_rate)
-        out = self._obs["observation"][0]
-        senses.observe(self._senses, ranges, self._path, self._at, pose, speeds, self.action, out)
+        out = self._obs["observation"][0].tolist()
+        senses.observe(self._senses, ranges.tolist(), self._path, self._at, pose, speeds, self.action, out)
+        self._obs["observation"][0] = out
         self.action = np.clip(self._policy(self._obs)[0], -1.0, 1.0)
         return Command(*map(float, senses.command(self.action, *self._limits)))
 

@@ -10,6 +10,9 @@ from trundle.sim import rng
 from trundle.sim.jit import device
 from trundle.sim.portable import Array
 
+_HAIR = 1e-6  # Of a cell: takes a ray over the side that it has reached.
+_LEAPS = 4  # That a scan takes between sorting out the rays that have ended.
+
 
 class Grid(NamedTuple):
     """A map that kernels can take as one argument. Row 0 has the least y; the outermost cells are blocked."""
@@ -73,16 +76,14 @@ def clearance(grid: Grid, x: float, y: float) -> float:
 
 
 @device
-def _leap(room: Array, u: float, v: float, du: float, dv: float, travelled: float) -> float:
-    """How far along a ray, in cells, the free square round its present cell ends; negative if blocked.
+def _leap(room: float, u: float, v: float, du: float, dv: float) -> float:
+    """How far along a ray, in cells, the free square round a cell with this `room` ends, and a hair more.
 
-    The ray starts at column u and row v, and (du, dv) is its direction.
+    The ray starts at (u, v) from that cell's corner, and (du, dv) is its direction.
     """
-    column, row = np.uint32(u + travelled * du), np.uint32(v + travelled * dv)
-    half = room[row, column] - 0.5
-    across = (column + 0.5 + math.copysign(half, du) - u) / du
-    up = (row + 0.5 + math.copysign(half, dv) - v) / dv
-    return max(min(across, up), travelled) + 1e-6 if half > 0.0 else -1.0
+    across = (0.5 + math.copysign(room - 0.5, du) - u) / du
+    up = (0.5 + math.copysign(room - 0.5, dv) - v) / dv
+    return min(across, up) + _HAIR
 
 
 @device
@@ -103,10 +104,10 @@ def cast(grid: Grid, x: float, y: float, cos: float, sin: float, reach: float) -
     du, dv = _direction(grid, cos, sin)
     travelled, limit = 0.0, reach / grid.resolution
     while travelled < limit:
-        further = _leap(grid.room, u, v, du, dv, travelled)
-        if further < 0.0:
+        column, row = int(u + travelled * du), int(v + travelled * dv)
+        if grid.room[row, column] == 0:
             return travelled * grid.resolution
-        travelled = further
+        travelled = max(_leap(grid.room[row, column], u - column, v - row, du, dv), travelled + _HAIR)
     return reach
 
 
@@ -120,24 +121,33 @@ def scan(grid: Grid, x: float, y: float, heading: float, beams: Array, ranges: A
         return
     u, v = to_cells(grid, x, y)
     cos, sin = math.cos(heading), math.sin(heading)
-    rays, flying = np.empty((len(ranges), 3)), np.arange(len(ranges))
-    for beam in range(len(ranges)):
-        ahead, left = beams[0, beam], beams[1, beam]
-        rays[beam, 0], rays[beam, 1] = _direction(grid, cos * ahead - sin * left, sin * ahead + cos * left)
-        rays[beam, 2] = 0.0
-    # All beams leap in turn. One at a time, each leap would wait on the memory read of the one before.
     count = len(ranges)
+    floats, integers = np.empty((4, count)), np.empty((4, count), np.int32)
+    du, dv, travelled, limit = floats[0], floats[1], floats[2], floats[3]
+    beam, column, row, room = integers[0], integers[1], integers[2], integers[3]
+    for ray in range(count):
+        ahead, left = beams[0, ray], beams[1, ray]
+        du[ray], dv[ray] = _direction(grid, cos * ahead - sin * left, sin * ahead + cos * left)
+    for ray in range(count):
+        beam[ray], travelled[ray], limit[ray] = ray, 0.0, ranges[ray] / grid.resolution
+    # All rays leap together. The look-up has its own loop so that the two round it vectorise.
     while count:
-        kept = 0
-        for slot in range(count):
-            beam = np.uint32(flying[slot])
-            further = _leap(grid.room, u, v, rays[beam, 0], rays[beam, 1], rays[beam, 2])
-            rays[beam, 2] = max(further, rays[beam, 2])
-            flying[np.uint32(kept)] = beam
-            kept += (further > 0.0) & (further * grid.resolution < ranges[beam])
-        count = kept
-    for beam in range(len(ranges)):
-        ranges[beam] = min(ranges[beam], rays[beam, 2] * grid.resolution)
+        for _ in range(_LEAPS):
+            for ray in range(count):
+                column[ray], row[ray] = u + travelled[ray] * du[ray], v + travelled[ray] * dv[ray]
+            for ray in range(count):
+                room[ray] = grid.room[np.uint32(row[ray]), np.uint32(column[ray])]
+            for ray in range(count):
+                further = _leap(room[ray], u - column[ray], v - row[ray], du[ray], dv[ray])
+                travelled[ray] = max(further, travelled[ray] + _HAIR) if room[ray] else travelled[ray]
+        kept = np.uint64(0)
+        for ray in range(count):
+            ranges[np.uint32(beam[ray])] = min(travelled[ray], limit[ray]) * grid.resolution
+            flying = (room[ray] > 0) & (travelled[ray] < limit[ray])
+            beam[kept], du[kept], dv[kept] = beam[ray], du[ray], dv[ray]
+            travelled[kept], limit[kept] = travelled[ray], limit[ray]
+            kept += np.uint64(flying)
+        count = int(np.int64(kept))
 
 
 @device

@@ -45,9 +45,7 @@ class Obstacles(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if len(self.parts()) > MAX_PARTS:
-            raise ValueError(
-                f"there are more than {MAX_PARTS:,} circles and edges; simplify them or use a map"
-            )
+            raise ValueError(f"there are more than {MAX_PARTS:,} circles and edges; simplify them or use a map")
         return self
 
     def __bool__(self) -> bool:
@@ -55,23 +53,17 @@ class Obstacles(Settings):
 
     def outlines(self) -> list[shapely.Geometry]:
         """Every obstacle but the circles, as single polygons and lines."""
-        found = [shapely.box(*box) for box in self.boxes] + [
-            shapely.Polygon(corners) for corners in self.polygons
-        ]
+        found = [shapely.box(*box) for box in self.boxes] + [shapely.Polygon(corners) for corners in self.polygons]
         for text in self.wkt:
             geometry = shapely.from_wkt(text, on_invalid="ignore") if text.count("COLLECTION") < 16 else None
             if geometry is None:
-                raise ValueError(
-                    f"'{text[:40]}' is not well-known text, such as POLYGON ((0 0, 1 0, 0 1, 0 0))"
-                )
+                raise ValueError(f"'{text[:40]}' is not well-known text, such as POLYGON ((0 0, 1 0, 0 1, 0 0))")
             found += _singles(geometry)
         for geometry in found:
             if geometry.geom_type == "Point":
                 raise ValueError(f"{geometry.wkt} has no size; give it one with buffer(), or use a circle")
             if not geometry.is_valid:
-                raise ValueError(
-                    f"{geometry.wkt[:50]} is not a valid shape ({shapely.is_valid_reason(geometry)})"
-                )
+                raise ValueError(f"{geometry.wkt[:50]} is not a valid shape ({shapely.is_valid_reason(geometry)})")
         return found
 
     def geometry(self) -> list[shapely.Geometry]:

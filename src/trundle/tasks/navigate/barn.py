@@ -3,10 +3,14 @@
 Perille, Truong, Xiao and Stone, "Benchmarking Metric Ground Navigation" (SSRR 2020).
 """
 
+import math
+
 import cv2
 import numpy as np
 
-from trundle.sim.portable import Array
+from trundle.sim.geometry import wrap
+from trundle.sim.jit import device, kernel
+from trundle.sim.portable import Array, Record
 
 GOAL_RADIUS = 1.0
 TIME_LIMIT_S = 100.0
@@ -19,6 +23,11 @@ _COLUMNS, _ROWS, _FIELD_ROWS = 30, 64, 30
 _CORNER = (-4.425, 0.075)
 _PASSAGE = 0.68  # The Jackal's diagonal is 0.666 m.
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.float32)
+
+FLOW_SHAPE = (140, 2 * _COLUMNS - 1)
+_CELL = _PITCH / 2
+_METRES_PER_RADIAN = 0.3
+_TIGHT, _ROOMY = 0.27, 0.45  # Metres of clearance, between which a step's cost falls from 4 times to its length.
 
 
 def score(succeeded: Array, seconds: Array, reference_m: Array) -> Array:
@@ -58,3 +67,59 @@ def _passable(lattice: Array) -> bool:
     gap = cv2.distanceTransform(free, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * _PITCH / 2 - _RADIUS
     _, region = cv2.connectedComponents((gap > _PASSAGE / 2).view(np.uint8))
     return bool(region[0, _COLUMNS] == region[-1, _COLUMNS])
+
+
+def make_flow(cylinders: Array, goal: tuple[float, ...]) -> Array:
+    """`FLOW_SHAPE` int8: from each place, the direction of the best way round the cylinders, in 256ths of a turn.
+
+    Progress in a straight line would pay the robot to enter dead ends, and fine it for leaving them.
+    """
+    free = np.ones(FLOW_SHAPE, np.uint8)
+    cells = np.rint((cylinders[:, 1::-1] - _CORNER[::-1]) / _CELL).astype(int)
+    free[tuple(cells[((cells >= 0) & (cells < FLOW_SHAPE)).all(axis=1)].T)] = 0
+    gap = cv2.distanceTransform(free, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * _CELL - _RADIUS
+    costs = np.where(gap < _TIGHT, 50.0, 1.0 + 3.0 * ((_ROOMY - gap) / (_ROOMY - _TIGHT)).clip(0.0) ** 2)
+    to_go = np.full(FLOW_SHAPE, 1e9, np.float32)
+    goal_column, goal_row = (np.array(goal) - _CORNER) / _CELL
+    to_go[-1] = np.hypot(np.arange(FLOW_SHAPE[1]) - goal_column, FLOW_SHAPE[0] - goal_row)
+    cell = np.arange(to_go.size)
+    onward = cell.copy()
+    _relax(costs.astype(np.float32), to_go, onward)
+    for _ in range(2):  # Four cells on, for finer directions than a king's eight.
+        onward = onward[onward]
+    north, east = np.subtract(np.divmod(onward, FLOW_SHAPE[1]), np.divmod(cell, FLOW_SHAPE[1]), dtype=np.float32)
+    north[-FLOW_SHAPE[1] :] = 1.0
+    return np.rint(np.arctan2(north, east) * (128 / np.pi)).astype(np.int16).astype(np.int8).reshape(FLOW_SHAPE)
+
+
+@kernel
+def _relax(costs: Array, to_go: Array, onward: Array) -> None:
+    """Sweep down and up until no cell has a cheaper way through a neighbour; `onward` gets that neighbour's index."""
+    rows, columns = costs.shape
+    step, changed = -1, True
+    while changed:
+        changed = False
+        for row in range(rows - 2 if step < 0 else 1, -1 if step < 0 else rows, step):
+            for column in range(columns - 1 if step < 0 else 0, -1 if step < 0 else columns, step):
+                for up, across, length in ((1, 0, 1.0), (0, 1, 1.0), (1, 1, 1.414), (1, -1, 1.414)):
+                    near_row, near_column = row - up * step, min(max(column - across * step, 0), columns - 1)
+                    through = to_go[near_row, near_column] + length * costs[row, column]
+                    if through < to_go[row, column] - 0.01:
+                        to_go[row, column], changed = through, True
+                        onward[row * columns + column] = near_row * columns + near_column
+        step = -step
+
+
+@device
+def gain(flow: Array, before: tuple[float, float, float], world: Record, elsewhere: float) -> float:
+    """Metres that a move from the pose `before` went along the flow, or `elsewhere` beyond the flow's edge.
+
+    Turning toward the flow counts too, or nothing would pay for the first steps out of a dead end.
+    """
+    x, y, heading = before
+    row, column = math.floor((y - _CORNER[1]) / _CELL + 0.5), math.floor((x - _CORNER[0]) / _CELL + 0.5)
+    if not (0 <= row < flow.shape[0] and 0 <= column < flow.shape[1]):
+        return elsewhere
+    angle = flow[row, column] * (math.pi / 128)
+    turned = abs(wrap(heading - angle)) - abs(wrap(world.heading - angle))
+    return (world.x - x) * math.cos(angle) + (world.y - y) * math.sin(angle) + _METRES_PER_RADIAN * turned

@@ -86,7 +86,7 @@ class NavigateSimulator(Simulator[NavigateConfig]):
         return {
             **super().arrays(),
             **{f"course.{name}": records[name] for name in records.dtype.names or ()},
-            **{name: getattr(self.batch, name) for name in ("paths", "parts", "walks", "trails", "ranges")},
+            **{name: getattr(self.batch, name) for name in ("paths", "parts", "flows", "walks", "trails", "ranges")},
         }
 
     def draw(self, world: int) -> Array:

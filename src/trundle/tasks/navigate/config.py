@@ -16,7 +16,7 @@ class NavigateWeights(Settings):
     """What each reward term is multiplied by."""
 
     progress: float = 1.0
-    """Metres gained toward the goal, or toward the next subgoal on a map."""
+    """Metres gained toward the goal: on a map, toward the near subgoal, and in a BARN world, along the best way."""
     success: float = 10.0
     """1 on arrival."""
     collision: float = -10.0
@@ -56,9 +56,9 @@ class NavigateConfig(TaskConfig, MapSettings):
     goal_radius: float = Field(0.5, gt=0)
     """Metres from the goal that count as arrival. The differential drive's default is 0.25."""
     dt: float = Field(0.5, ge=0.001, le=10)
-    """Seconds in a step. The differential drive's default is 0.125."""
+    """Seconds in a step. The differential drive's default is 0.25."""
     max_steps: int = Field(500, ge=1, le=10**9)
-    """The step limit, before `patience` is added. The differential drive's default is 240."""
+    """The step limit, before `patience` is added. The differential drive's default is 120."""
     patience: float = Field(0.0, ge=0, le=1000)
     """Extra time, in multiples of what the route takes at full speed. The differential drive's default is 3."""
     lookahead: float = Field(1.5, gt=0)
@@ -94,7 +94,7 @@ class NavigateConfig(TaskConfig, MapSettings):
         given = {"vehicle": "differential" if wheeled else "classic", **given}
         if str(given["vehicle"]).lower() == "classic":
             return given
-        return {"goal_radius": 0.25, "dt": 0.125, "max_steps": 240, "patience": 3.0, **given}
+        return {"goal_radius": 0.25, "dt": 0.25, "max_steps": 120, "patience": 3.0, **given}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -137,8 +137,9 @@ TASK = Task(
         "jackal": merge(_IN_BUILDINGS, JACKAL, {"goal_radius": 0.4, "lookahead": 2.4}),
         "barn": merge(
             JACKAL,
-            {"world": "barn", "goal_radius": 1.0, "max_steps": 250, "patience": 0.0},
-            {"robot": {"pose_noise": (0.0, 0.02)}},
+            {"world": "barn", "goal_radius": 1.0, "max_steps": 200, "patience": 0.0},
+            # The score is full at 1 m/s along the path, so more speed would buy only collisions.
+            {"robot": {"max_speed": 1.3, "reverse_speed": 0.2, "max_turn": 3.0, "pose_noise": (0.0, 0.02)}},
         ),
     },
     simulator=_simulator,

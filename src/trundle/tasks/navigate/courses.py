@@ -11,6 +11,7 @@ from trundle.errors import UserError
 from trundle.formats.barn import GOAL, START
 from trundle.sim import occupancy, rng, shapes
 from trundle.sim.jit import constants, device, kernel
+from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 from trundle.tasks.navigate import barn
 from trundle.tasks.navigate.config import NavigateConfig
@@ -29,13 +30,15 @@ COURSE = np.dtype(
 
 
 class Courses(NamedTuple):
-    """Several courses. `records` says how many rows of the other two each one uses."""
+    """Several courses. `records` says how many rows of `paths` and `parts` each one uses."""
 
     records: Array
     paths: Array
     """(courses, points, 2) global paths that end at the goal. Without a map, the goal alone."""
     parts: Array
     """(courses, rows, 6) as in `sim.shapes`: one row for each person, then the course's own obstacles."""
+    flows: Array
+    """(courses, rows, columns) as `barn.make_flow` gives them, or empty. Only the reward reads them."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,17 @@ class Course:
     path: Array | None = None
 
 
+@kernel
+def _clearance(grid: Grid, parts: Array, x: float, y: float) -> float:
+    return min(shapes.clearance(parts, x, y), occupancy.clearance(grid, x, y))
+
+
 class Maker:
     """Makes the courses of one kind of world, each from a random key alone."""
 
     points, own_parts = 1, 0
     """The most rows that a course needs."""
+    flow_shape = (0, 0)
 
     def __init__(self, config: NavigateConfig) -> None:
         self.config = config
@@ -68,7 +77,8 @@ class Maker:
 
     def allocate(self, count: int) -> Courses:
         parts = np.zeros((count, self.config.people + self.own_parts, shapes.COLUMNS))
-        return Courses(np.zeros(count, COURSE), np.zeros((count, self.points, 2)), parts)
+        flows = np.zeros((count, *self.flow_shape), np.int8)
+        return Courses(np.zeros(count, COURSE), np.zeros((count, self.points, 2)), parts, flows)
 
     def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
         raise NotImplementedError
@@ -88,14 +98,18 @@ class Maker:
             if point is None:
                 continue
             x, y = point[:2]
-            gap = min(shapes.clearance(self.shared, x, y), occupancy.clearance(self.grid, x, y))
+            gap = _clearance(self.grid, self.shared, x, y)
             if gap <= (self.reach if name == "start" else 0.0):
                 where = "inside an obstacle or off the map" if gap <= 0 else f"only {gap:.2f} m from an obstacle"
                 raise UserError(f"The {name} ({x:g}, {y:g}) is {where}; move it into free space.")
 
 
 class BarnMaker(Maker):
-    own_parts = barn.MAX_CYLINDERS
+    own_parts, flow_shape = barn.MAX_CYLINDERS, barn.FLOW_SHAPE
+
+    def put(self, courses: Courses, slot: int, course: Course) -> None:
+        super().put(courses, slot, course)
+        courses.flows[slot] = barn.make_flow(course.circles, course.goal)
 
     def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
         for slot, key in zip(slots, keys, strict=True):

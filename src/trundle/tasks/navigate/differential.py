@@ -11,7 +11,7 @@ from trundle.sim import motion, occupancy, rng, shapes
 from trundle.sim.geometry import clip, wrap
 from trundle.sim.jit import borrow, constants, device, kernel
 from trundle.sim.portable import Array, Record
-from trundle.tasks.navigate import episode, senses
+from trundle.tasks.navigate import barn, episode, senses
 from trundle.tasks.navigate.base import NavigateSimulator
 from trundle.tasks.navigate.config import NavigateConfig
 from trundle.tasks.navigate.episode import RUNNING, Batch, Scene
@@ -146,19 +146,21 @@ def _step(
     outcomes: Array,
 ) -> None:
     rule, (batch, scene) = rules[0], episode.borrowed(batch, scene)
-    actions, obs = borrow(actions), borrow(obs)
+    actions, obs, fixed = borrow(actions), borrow(obs), Senses(borrow(fixed.body), borrow(fixed.rays), *fixed[2:])
     near = np.empty((len(scene.shared) + batch.parts.shape[1], shapes.COLUMNS))
     for index in range(first, stop):
         if outcomes[index] != RUNNING:
             continue
         world, course, action = batch.state[index], batch.courses[index], actions[index]
-        moved_from = (world.x, world.y)
+        before = (world.x, world.y, world.heading)
         crashed = _drive(world, action, scene, batch.parts[index, : course.parts], near, rule)
         world.heading = wrap(world.heading)
         episode.note_action(world, action, terms[index])
         _sense(index, batch, scene, rule, fixed, obs[index])
         path = batch.paths[index, : course.points]
-        outcomes[index] = episode.finish_step(world, path, moved_from, crashed, rule, terms[index])
+        outcomes[index] = episode.finish_step(world, path, before[:2], crashed, rule, terms[index])
+        if batch.flows.shape[1]:
+            terms[index].progress = barn.gain(batch.flows[index], before, world, terms[index].progress)
         episode.mark_trail(world, batch.trails[index])
 
 
@@ -185,11 +187,11 @@ class DifferentialSimulator(NavigateSimulator):
             sweep=robot.reach + travel,
             slices=max(math.ceil((travel + swing) / _SWEEP_M), 4),
         )
-        self.senses = Senses(
-            body_along_beams(robot, lidar), lidar.sectors, config.lookahead, robot.max_speed, robot.max_turn
-        )
-        self.observation_space = gymnasium.spaces.Box(-1.0, 1.0, (lidar.sectors + senses.STATE_INPUTS,))
-        self.obs = np.zeros((num_worlds, lidar.sectors + senses.STATE_INPUTS), np.float32)
+        self._angles = lidar.angles() + lidar.mount[2]
+        self.senses = senses.make_senses(config.model_dump(), self._angles, body_along_beams(robot, lidar))
+        inputs = 2 * lidar.sectors + senses.STATE_INPUTS
+        self.observation_space = gymnasium.spaces.Box(-1.0, 1.0, (inputs,))
+        self.obs = np.zeros((num_worlds, inputs), np.float32)
         self._arguments = (self.batch, self.scene, self.rules, self.senses, self.obs)
 
     def _begin(self, worlds: Array, keys: Array) -> None:
@@ -210,7 +212,7 @@ class DifferentialSimulator(NavigateSimulator):
     def metadata(self) -> dict[str, Any]:
         robot = self.config.robot
         return {
-            "beam_angles": (self.config.lidar.angles() + self.mount[2]).round(7).tolist(),
+            "beam_angles": self._angles.tolist(),
             "body_along_beams": self.senses.body.tolist(),
             "max_range": self.config.lidar.max_range,
             "action_scales": {

@@ -157,7 +157,8 @@ class Batch(NamedTuple):
     courses: Array
     paths: Array
     parts: Array
-    """These three are as in `courses.Courses`."""
+    flows: Array
+    """These four are as in `courses.Courses`."""
     walks: Array
     trails: Array
     """(worlds, TRAIL_POINTS, 2) places passed, at even steps."""
@@ -168,18 +169,15 @@ class Batch(NamedTuple):
 @device
 def borrowed(batch: Batch, scene: Scene) -> tuple[Batch, Scene]:
     """The same arrays without reference counts, which would cost as much as the step itself."""
-    state, courses, paths, parts, walks, trails, ranges = batch
+    state, courses, paths, parts, flows, walks, trails, ranges = batch
     room, clearance, resolution, x, y, cos, sin = scene.grid
     grid = Grid(borrow(room), borrow(clearance), resolution, x, y, cos, sin)
-    return (
-        Batch(
-            borrow(state), borrow(courses), borrow(paths), borrow(parts), borrow(walks), borrow(trails), borrow(ranges)
-        ),
-        Scene(grid, borrow(scene.shared), borrow(scene.beams)),
-    )
+    held = borrow(courses), borrow(paths), borrow(parts), borrow(flows)
+    batch = Batch(borrow(state), *held, borrow(walks), borrow(trails), borrow(ranges))
+    return batch, Scene(grid, borrow(scene.shared), borrow(scene.beams))
 
 
-def make_batch(state: Array, courses: tuple[Array, Array, Array], people: int, beams: int) -> Batch:
+def make_batch(state: Array, courses: tuple[Array, Array, Array, Array], people: int, beams: int) -> Batch:
     count = len(state)
     walks, trails = np.zeros((count, people, 2)), np.zeros((count, TRAIL_POINTS, 2))
     return Batch(state, *courses, walks, trails, np.zeros((count, beams), np.float32))

@@ -31,6 +31,11 @@ def _generated(split: Split, scale: float) -> Grid:
 
 
 @kernel
+def _cell_at(grid: Grid, x: float, y: float) -> tuple[int, int]:
+    return occupancy.cell_at(grid, x, y)
+
+
+@kernel
 def _draw_ends(
     grid: Grid, places: Places, shared: Array, stream: Array, ends: Array, limits: Array, blind: bool
 ) -> bool:
@@ -124,7 +129,7 @@ class MapMaker(Maker):
 
     def plan(self, course: Course) -> Course:
         """The course with a global path."""
-        start, goal = (occupancy.cell_at(self.grid, *point[:2]) for point in (course.start, course.goal))
+        start, goal = (_cell_at(self.grid, *point[:2]) for point in (course.start, course.goal))
         if not self._places.region[start] or self._places.region[start] != self._places.region[goal]:
             raise UserError(
                 f"No route from ({course.start[0]:g}, {course.start[1]:g}) to ({course.goal[0]:g}, "

@@ -1,7 +1,8 @@
 """What the policy sees, from what a robot can sense. The simulator compiles this; the pilot runs it as it is."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ CLASSIC_ACCELERATION, CLASSIC_SWERVE = 9.8 * 0.02, 9.8 * math.tan(0.005)
 STATE_INPUTS = 9
 """What follows the sectors in a differential drive's observation."""
 _NEAR = 0.4  # A gap of this many metres reads 0.5, so the input is most sensitive close to the body.
+_SHORT_RUN = 1.0  # A free run of this many metres reads 0.5.
 _FAR_GOAL = 5.0
 
 
@@ -63,10 +65,57 @@ class Senses(NamedTuple):
 
     body: Array
     """(beams,) metres from the lidar to the body's edge, along each beam."""
+    rays: Array
+    """(beams + sectors, 2) cosine and sine in the robot's frame, of each beam and then of each sector's middle."""
+    origin: tuple[float, float]
+    """The lidar's place in the robot's frame."""
     sectors: int
+    sector_angle: float
+    half_width: float
+    max_range: float
     lookahead: float
     max_speed: float
     max_turn: float
+
+
+def make_senses(settings: Mapping[str, Any], angles: Array, body: Array) -> Senses:
+    """From the task's `settings`, and the `angles` of the beams in the robot's frame."""
+    robot, lidar = settings["robot"], settings["lidar"]
+    sectors, spacing = lidar["sectors"], angles[1] - angles[0]
+    angle = float(spacing * len(angles) / sectors)
+    every = np.concatenate([angles, angles[0] - spacing / 2 + (np.arange(sectors) + 0.5) * angle])
+    rays, (x, y, _) = np.column_stack([np.cos(every), np.sin(every)]), lidar["mount"]
+    limits = lidar["max_range"], settings["lookahead"], robot["max_speed"], robot["max_turn"]
+    return Senses(body, rays, (x, y), sectors, angle, robot["footprint"][-1] / 2, *limits)
+
+
+@portable
+def _look(senses: Senses, ranges: Array, out: Array) -> None:
+    """For each sector, how near its nearest return is; then for each, how far the body could drive that way."""
+    body, rays, sectors, radius = senses.body, senses.rays, senses.sectors, senses.half_width
+    beams = len(ranges)
+    for sector in range(sectors):
+        out[sectors + sector] = senses.max_range
+    for sector in range(sectors):
+        gap, nearest = 1e9, 0
+        for beam in range(sector * beams // sectors, (sector + 1) * beams // sectors):
+            if ranges[beam] - body[beam] < gap:
+                gap, nearest = ranges[beam] - body[beam], beam
+        out[sector] = _NEAR / (_NEAR + max(gap, 0.0))
+        distance = ranges[nearest]
+        if distance > senses.max_range - 1e-3:
+            continue
+        x, y = senses.origin[0] + distance * rays[nearest][0], senses.origin[1] + distance * rays[nearest][1]
+        # The return blocks the directions round it. A network is slow to learn which gaps the body fits.
+        spread = min(int(math.asin(radius / max(distance, radius)) / senses.sector_angle) + 1, sectors // 2)
+        for neighbour in range(sector - spread, sector + spread + 1):
+            way = neighbour + sectors if neighbour < 0 else neighbour - sectors if neighbour >= sectors else neighbour
+            cos, sin = rays[beams + way][0], rays[beams + way][1]
+            along, depth = x * cos + y * sin, radius * radius - (y * cos - x * sin) ** 2
+            if along > 0.0 and depth > 0.0:
+                out[sectors + way] = min(out[sectors + way], along - math.sqrt(depth))
+    for sector in range(sectors, 2 * sectors):
+        out[sector] = _SHORT_RUN / (_SHORT_RUN + max(out[sector], 0.0))
 
 
 @portable
@@ -80,28 +129,23 @@ def observe(
     last_action: Array,
     out: Array,
 ) -> None:
-    """Write a differential drive's observation to `out`, (sectors + STATE_INPUTS,).
+    """Write a differential drive's observation to `out`, (2 sectors + STATE_INPUTS,).
 
     `path` is (n, 2) and ends at the goal; with no global path it is the goal alone. `pose` is x, y and
     heading in the path's frame, and `speeds` are m/s and rad/s.
     """
-    body, sectors = senses.body, senses.sectors
-    for sector in range(sectors):
-        gap = 1e9
-        for beam in range(sector * len(ranges) // sectors, (sector + 1) * len(ranges) // sectors):
-            gap = min(gap, ranges[beam] - body[beam])
-        out[sector] = _NEAR / (_NEAR + max(gap, 0.0))
-    x, y, heading = pose
+    _look(senses, ranges, out)
+    first, (x, y, heading) = 2 * senses.sectors, pose
     cos, sin = math.cos(heading), math.sin(heading)
     for slot, distance in enumerate((senses.lookahead / 3.0, senses.lookahead)):
         aim_x, aim_y = ahead(path, at, distance)
         forward, left = to_frame(aim_x - x, aim_y - y, cos, sin)
         scale = max(norm(forward, left), distance)
-        out[sectors + 2 * slot], out[sectors + 2 * slot + 1] = forward / scale, left / scale
-    out[sectors + 4] = min(norm(path[-1, 0] - x, path[-1, 1] - y) / _FAR_GOAL, 1.0)
-    out[sectors + 5] = clip(speeds[0] / senses.max_speed, -1.0, 1.0)
-    out[sectors + 6] = clip(speeds[1] / senses.max_turn, -1.0, 1.0)
-    out[sectors + 7], out[sectors + 8] = last_action[0], last_action[1]
+        out[first + 2 * slot], out[first + 2 * slot + 1] = forward / scale, left / scale
+    out[first + 4] = min(norm(path[-1, 0] - x, path[-1, 1] - y) / _FAR_GOAL, 1.0)
+    out[first + 5] = clip(speeds[0] / senses.max_speed, -1.0, 1.0)
+    out[first + 6] = clip(speeds[1] / senses.max_turn, -1.0, 1.0)
+    out[first + 7], out[first + 8] = last_action[0], last_action[1]
 
 
 @portable

@@ -13,7 +13,7 @@ TINY = ["--ppo.horizon", 16, "--ppo.minibatch", 16, "--ppo.epochs", 1, "--env.se
 
 def test_a_lap_of_generated_track(cli):
     with StandIn(decimal_comma=True, lockstep=True) as server:
-        summary = json.loads(cli("drive", "baseline:learned", "--port", server.port, "--json").out)
+        summary = json.loads(cli("drive", "pretrained:lane", "--port", server.port, "--json").out)
     assert (summary["outcome"], summary["laps"], server.dropped) == ("success", 1, [])
     assert 27 / 2.5 < summary["lap_times_s"][0] < 27 / 0.75 and summary["line_distance_m"] < 0.05
 

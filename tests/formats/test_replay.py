@@ -14,7 +14,7 @@ from trundle.tasks.task import get_task
 
 CONFIG = get_task("navigate").configure("turtlebot4", {"robot": {"reverse_speed": 0.0}})
 SECTORS, TOP_SPEED, TOP_TURN = CONFIG.lidar.sectors, CONFIG.robot.max_speed, CONFIG.robot.max_turn
-AIM_LEFT = SECTORS + 3
+AIM_LEFT = 2 * SECTORS + 3
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def make_policy(tmp_path):
     """Half speed, and a turn equal to one entry of the observation."""
 
     def make(entry=AIM_LEFT, task="navigate", dt=0.1):
-        weights = np.zeros((SECTORS + STATE_INPUTS, 2), np.float32)
+        weights = np.zeros((2 * SECTORS + STATE_INPUTS, 2), np.float32)
         weights[entry, 1] = 1
         ends = [
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])]

@@ -12,7 +12,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 HEAD = """# Settings
 
 Each name is a flag (`--env.sensors rays`) and a key of a config file (`sensors = "rays"` under `[env]`). Without
-`env.`, a task's settings are keyword arguments of `gymnasium.make`. Lists are written as in TOML: `--ppo.hidden [128,128]`.
+`env.`, a task's settings are keyword arguments of `gymnasium.make`. Lists are TOML: `--ppo.hidden [128,128]`.
 
 `trundle train` lays a tuned recipe over these defaults; `trundle train TASK --preset NAME --help` shows the result.
 This page is made by `scripts/settings_page.py`.

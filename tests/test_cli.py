@@ -10,7 +10,8 @@ pytestmark = pytest.mark.xdist_group("follow")
 
 
 def test_help_and_import_load_neither_torch_nor_numba():
-    code = "import sys; from trundle.cli.main import main; main(['--help']); sys.exit(bool({'torch', 'numba'} & set(sys.modules)))"
+    code = "import sys; from trundle.cli.main import main; main(['--help'])"
+    code += "; sys.exit(bool({'torch', 'numba'} & set(sys.modules)))"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.returncode == 0
     assert "train" in result.stdout

@@ -29,8 +29,8 @@ class Settings(BaseModel):
     def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
         """Accept what people type: a choice in any letter case, and one number for a list of one."""
         kind = cls.model_fields[str(info.field_name)].annotation
-        if typing.get_origin(kind) is Literal and isinstance(value, str):
-            return value.lower() if value.lower() in typing.get_args(kind) else value
+        if typing.get_origin(kind) is Literal and isinstance(value, str | None):  # Flags read "none" as None.
+            return str(value).lower() if str(value).lower() in typing.get_args(kind) else value
         if typing.get_origin(kind) is tuple and isinstance(value, int | float):
             return (value,)
         return value

@@ -15,18 +15,21 @@ from trundle.tasks.follow import senses
 from trundle.tasks.follow.simulator import FollowSimulator
 from trundle.tasks.task import Driver
 
+_GAIN = 1.0  # m/s for each metre of error in the gap.
+
 
 class Tuning(NamedTuple):
     gap: float
     """To keep behind the leader, along its track (m)."""
     lookahead: float
     """From the nearest place on the track to the one that is steered for (m)."""
-    gain: float
-    """m/s for each metre of error in the gap."""
 
 
-PURSUIT = Tuning(2.0, 0.6, 1.0)
-DWA = Tuning(2.0, 1.0, 1.0)
+def _tuned(simulator: FollowSimulator, lookahead: float) -> Tuning:
+    """From `scripts/tune_follow_baselines.py`. Hanging back leaves room for a turn, but loses a leader that can hide."""
+    if simulator.config.faults.line_of_sight:
+        return Tuning(1.5, max(lookahead, 0.4))
+    return Tuning(3.5, lookahead)
 
 
 @device
@@ -38,7 +41,7 @@ def _aim(world: Record, memory: Record, rule: Record, tuning: Tuning) -> tuple[f
     ahead, left = to_frame(aim_x - x, aim_y - y, math.cos(heading), math.sin(heading))
     # Where the track doubles back, the straight distance is the one that matters.
     error = min(back - tuning.gap, norm(memory.x - x, memory.y - y) - 1.3 * rule.zone.min_d)
-    return ahead, left, clip(norm(memory.vx, memory.vy) + tuning.gain * error, 0.0, rule.follower.max_speed)
+    return ahead, left, clip(norm(memory.vx, memory.vy) + _GAIN * error, 0.0, rule.follower.max_speed)
 
 
 @kernel
@@ -83,9 +86,9 @@ def _as_actions(simulator: FollowSimulator, commands: Array) -> Array:
     return (commands / (limits.max_speed / 2, limits.max_turn) - (1, 0)).astype(np.float32)
 
 
-def pursuit(simulator: FollowSimulator, tuning: Tuning = PURSUIT) -> Driver:
+def pursuit(simulator: FollowSimulator, tuning: Tuning | None = None) -> Driver:
     """Pure pursuit along the leader's track, keeping a distance."""
-    commands = _commands(simulator)
+    commands, tuning = _commands(simulator), tuning or _tuned(simulator, 0.25)
 
     def drive(_: object) -> Array:
         _pursue(simulator.state, simulator.memories, simulator.rules, tuning, commands)
@@ -94,9 +97,9 @@ def pursuit(simulator: FollowSimulator, tuning: Tuning = PURSUIT) -> Driver:
     return drive
 
 
-def dwa(simulator: FollowSimulator, tuning: Tuning = DWA) -> Driver:
+def dwa(simulator: FollowSimulator, tuning: Tuning | None = None) -> Driver:
     """The dynamic window toward a point on the leader's track, no faster than keeps the distance."""
-    commands = _commands(simulator)
+    commands, tuning = _commands(simulator), tuning or _tuned(simulator, 0.4)
 
     def drive(_: object) -> Array:
         sensed = simulator.state, simulator.memories, simulator.rules, tuning, simulator.fan, simulator.ranges

@@ -26,7 +26,7 @@ class Tuning(NamedTuple):
 
 
 def _tuned(simulator: FollowSimulator, lookahead: float) -> Tuning:
-    """From `scripts/tune_follow_baselines.py`. Hanging back leaves room for a turn, but loses a leader that can hide."""
+    """From a grid search. Hanging back leaves room for a turn, but loses a leader that can hide."""
     if simulator.config.faults.line_of_sight:
         return Tuning(1.5, max(lookahead, 0.4))
     return Tuning(3.5, lookahead)

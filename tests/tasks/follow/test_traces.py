@@ -7,6 +7,7 @@ import math
 import numpy as np
 import pytest
 
+from trundle.evaluate.trial import prepare
 from trundle.sim.motion import drive, place
 from trundle.tasks.follow import judge, step
 
@@ -43,7 +44,6 @@ def test_motion_radar_lidar_and_reward(scene, traces):
             lidar.append(np.abs(obs[9:] * 5 - recorded["lidar"]) < 0.01)
             failed = recorded is trace["steps"][-1] and trace["outcome"] != "success"
             rewards.append(math.isclose(reward - 10 * failed, recorded["reward"]))
-    print(np.mean(radar), np.mean(lidar), np.mean(rewards))
     assert np.mean(radar) >= 0.9899
     assert np.mean(lidar) >= 0.949
     assert np.mean(rewards) >= 0.988
@@ -55,5 +55,21 @@ def test_rays(scene, traces):
         for trace in traces
         for recorded, _, obs, _ in replay(scene, trace, "rays")
     ]
-    print(np.mean(agree))
     assert np.mean(agree) >= 0.985
+
+
+@pytest.mark.parametrize("name", ["one-goal", "three-goals"])
+def test_the_leader_drives_the_authors_worlds_in_their_time(shared_data, name):
+    path = shared_data / "follow" / f"{name}.json"
+    careless = {"zone": {"lost": 100, "penalty": -1e9}, "frames": (20, 20)}
+    simulator = prepare("baseline:pursuit", suite=path, env=careless).simulator(100)
+    simulator.start()
+    simulator.state["follower"]["x"] = simulator.state["follower"]["y"] = 0.01  # Out of its way.
+    seconds = np.zeros(100)
+    while (simulator.outcome == 0).any():
+        simulator.step(np.tile([-1, 0], (100, 1)))
+        seconds += 0.2 * (simulator.outcome == 0) * (1 - simulator.state["finished"])
+    theirs = np.array([episode.get("leader_time_s", np.nan) for episode in json.loads(path.read_text())["episodes"]])
+    crashed = {simulator.suite.names[world] for world in range(100) if simulator.outcome_name(world) == "leader_crash"}
+    assert crashed <= ({"82", "196"} if name == "three-goals" else set())  # Both turn round hard by a rock.
+    assert np.nanmedian(np.abs(seconds / theirs - 1)) < 0.02

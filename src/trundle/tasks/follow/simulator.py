@@ -33,7 +33,7 @@ class FollowSimulator(Simulator[FollowConfig]):
         config = config.for_split(split)
         super().__init__(config, num_worlds, seed, split, suite)
         self.step_s = config.frame_s * sum(config.frames) / 2
-        self.rules = make_rules(config)
+        self.rules = make_rules(config, given=suite is not None or config.route is not None)
         self.worlds = Worlds(config, self.rules, suite)
         self._pool = empty_layouts(self.pool_size if self.worlds.given is None else 0, *self.worlds.capacity)
         self.live = empty_layouts(num_worlds, *self.worlds.capacity)

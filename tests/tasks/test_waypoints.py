@@ -6,6 +6,7 @@ import math
 
 import gymnasium
 import numpy as np
+import onnx
 import pytest
 import shapely
 from PIL import Image
@@ -164,6 +165,20 @@ def test_bad_maps_and_ends_are_refused(tmp_path):
         simulate(map=room)
 
 
-def test_another_project_s_policy_is_told_of_the_step_bound():
-    assert "--env.step_bound 1" in simulate().foreign_policy_warning()
-    assert simulate(step_bound=1).foreign_policy_warning() is None
+def test_another_project_s_policy_runs_in_x_and_z_and_is_told_of_the_step_bound(tmp_path, recwarn):
+    rightward = [1.1, -6.0, 2.2, -3.3, 3.4, -0.5, 4.3, 2.0, 4.1, 4.3, 3.4, 6.6]
+    text = f"""<ir_version: 8, opset_import: ["": 11]>
+    policy (float[batch, 12] observation) => (float[batch, 12] action) <float[12] goal = {{{str(rightward)[1:-1]}}}> {{
+        action = Sub(goal, observation)
+    }}"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "foreign.onnx")
+    assert trundle.score(tmp_path / "foreign.onnx", task="waypoints", env={"step_bound": 1}).success_rate == 1
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"--env\.step_bound 1"):
+        trundle.score(tmp_path / "foreign.onnx", task="waypoints", episodes=1)
+
+
+def test_the_pretrained_policy_solves_unseen_starts_with_short_paths():
+    score = trundle.score("pretrained:waypoints", episodes=500)
+    assert score.success_rate >= 0.99
+    assert score.figures["mean_length_m"] <= 19.5

@@ -30,13 +30,9 @@ def test_beams_stop_at_the_first_blocked_cell():
         occupancy.scan(GRID, x, y, float(heading), shapes.fan(angles), ranges)
         directions = np.column_stack([np.cos(angles + heading), np.sin(angles + heading)])
         rays = shapely.linestrings([[(x, y), (x + 3 * cos, y + 3 * sin)] for cos, sin in directions])
-        expected = np.nan_to_num(
-            shapely.distance(shapely.intersection(rays, WALLS), shapely.Point(x, y)), nan=3
-        )
+        expected = np.nan_to_num(shapely.distance(shapely.intersection(rays, WALLS), shapely.Point(x, y)), nan=3)
         np.testing.assert_allclose(ranges, expected, atol=1e-4)
-        np.testing.assert_allclose(
-            [occupancy.cast(GRID, x, y, *d, 3.0) for d in directions], expected, atol=1e-4
-        )
+        np.testing.assert_allclose([occupancy.cast(GRID, x, y, *d, 3.0) for d in directions], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("direction", [(1.0, 0.0), (-1.0, 0.0), (0.0, 1.0), (0.0, -1.0)])

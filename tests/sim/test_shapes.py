@@ -44,17 +44,13 @@ def test_a_body_overlaps_what_shapely_says(body):
             assert shapes.overlaps(PARTS, x, y, heading, *body) == (UNION.distance(placed) <= radius)
 
 
-@pytest.mark.parametrize(
-    "angles", [np.linspace(-np.pi, np.pi, 90, endpoint=False), np.linspace(1.1, -1.1, 64)]
-)
+@pytest.mark.parametrize("angles", [np.linspace(-np.pi, np.pi, 90, endpoint=False), np.linspace(1.1, -1.1, 64)])
 def test_beams_stop_at_the_first_outline(angles):
     for x, y, heading in POSES[:60]:
         ranges = np.full(len(angles), 6, np.float32)
         inside = shapes.scan(PARTS, x, y, heading, shapes.fan(angles), 6.0, ranges)
         assert inside == UNION.contains(shapely.Point(x, y))
         if not inside:
-            rays = shapely.linestrings(
-                [[(x, y), (x + 6 * np.cos(a), y + 6 * np.sin(a))] for a in angles + heading]
-            )
+            rays = shapely.linestrings([[(x, y), (x + 6 * np.cos(a), y + 6 * np.sin(a))] for a in angles + heading])
             expected = shapely.distance(shapely.intersection(rays, UNION), shapely.Point(x, y))
             np.testing.assert_allclose(ranges, np.nan_to_num(expected, nan=6), atol=2e-3)

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -90,13 +91,14 @@ class NavigatePilot:
             return False
         if not np.array_equal(path, self._path):
             self._path, self._at = path, _nearest_place(path - (odometry.x, odometry.y))
-        self._at = senses.track(path, self._at, odometry.x, odometry.y, self._settings["lookahead"])
+            self._points: Any = memoryview(path)  # Quicker to index than the array.
+        self._at = senses.track(self._points, self._at, odometry.x, odometry.y, self._settings["lookahead"])
         return True
 
     def _steer(self, ranges: Array, odometry: Odometry) -> Command:
         pose, speeds = (odometry.x, odometry.y, odometry.heading), (odometry.speed, odometry.turn_rate)
         out = self._obs["observation"][0].tolist()
-        senses.observe(self._senses, ranges.tolist(), self._path, self._at, pose, speeds, self.action, out)
+        senses.observe(self._senses, ranges.tolist(), self._points, self._at, pose, speeds, self.action, out)
         self._obs["observation"][0] = out
         self.action = np.clip(self._policy(self._obs)[0], -1.0, 1.0)
         return Command(*map(float, senses.command(self.action, *self._limits)))
@@ -104,10 +106,12 @@ class NavigatePilot:
     def _steer_classic(self, ranges: Array, odometry: Odometry) -> Command:
         """The speed that the classic vehicle would have after a step, and its turn rate on the way there."""
         settings, speed = self._settings, clip(odometry.speed, *senses.CLASSIC_SPEEDS)
-        aim = senses.ahead(self._path, self._at, settings["lookahead"])
+        aim = senses.ahead(self._points, self._at, settings["lookahead"])
         pose, signed = (odometry.x, odometry.y, odometry.heading), settings["bearing"] == "signed"
         history = self._obs["seq_vector"][0], self._obs["seq_points"][0]
-        senses.observe_classic(ranges, aim, pose, speed, signed, settings["scaled"], *history)
+        senses.observe_classic(
+            ranges, aim, pose, speed, signed, settings["scaled"], settings["miss"] == "far", *history
+        )
         self.action = np.clip(self._policy(self._obs)[0], -1.0, 1.0)
         self._control += settings["tau"] * (self.action - self._control)
         new = clip(speed + senses.CLASSIC_ACCELERATION * self._control[0] * self.period, *senses.CLASSIC_SPEEDS)

@@ -36,9 +36,7 @@ def replayed(shared_data):
                 "outcome": simulator.outcome_name(0),
                 "regular": slowest > 0.01,
             }
-            steps.append(
-                ({**step, "outcome": trace["outcome"] if step is trace["steps"][-1] else "running"}, got)
-            )
+            steps.append(({**step, "outcome": trace["outcome"] if step is trace["steps"][-1] else "running"}, got))
             before = step
     return steps
 

@@ -53,6 +53,7 @@ class NavigateSimulator(Simulator[NavigateConfig]):
         return {
             **config.model_dump(include={"dt", "max_steps", "goal_radius", "lookahead", "people_speed"}),
             "steps_per_metre": config.patience / (self.max_speed * config.dt),
+            "crawl": self.max_speed / 4,
             "reach": self.maker.reach,
             "stray": math.inf,
         }

@@ -16,6 +16,9 @@ from trundle.tasks.navigate.differential import DifferentialSimulator
 from trundle.tasks.navigate.episode import RUNNING
 from trundle.tasks.task import Driver
 
+_MAX_SPEED, _MAX_TURN = 1.0, 1.57
+_CLASSIC_HORIZON_S = 6.0  # Only 1.2 m at its full speed.
+
 
 @kernel
 def _steer_all(
@@ -74,38 +77,34 @@ def _commands(
 def _drive_differential(simulator: Any) -> Array:
     config, robot = simulator.config, simulator.config.robot
     half_length, half_width, radius = robot.body
-    speed = min(robot.max_speed, 1.0)
     window = Window(
-        0.0,
-        speed,
-        min(robot.max_turn, 1.57),
-        robot.acceleration * config.dt,
-        robot.turn_acceleration * config.dt,
-        half_length,
-        half_width,
-        radius + 0.03,
-        **TUNE,
+        min_speed=0.0,
+        max_speed=min(robot.max_speed, _MAX_SPEED),
+        max_turn=min(robot.max_turn, _MAX_TURN),
+        speed_change=robot.acceleration * config.dt,
+        turn_change=robot.turn_acceleration * config.dt,
+        half_length=half_length,
+        half_width=half_width,
+        radius=radius + 0.03,
     )
-    commands = _commands(
-        simulator, simulator.state.believed, config.lidar.max_range, config.lookahead * LOOK[0], window
-    )
+    commands = _commands(simulator, simulator.state.believed, config.lidar.max_range, config.lookahead / 2, window)
     return simulator.action_for(*commands.T)
 
 
 def _drive_classic(simulator: Any) -> Array:
     state, config = simulator.state, simulator.config
     slowest, fastest = senses.CLASSIC_SPEEDS
-    turn = senses.CLASSIC_SWERVE / fastest
+    max_turn = 2.0 * senses.CLASSIC_SWERVE / fastest
     window = Window(
-        slowest,
-        fastest,
-        TURN[0] * turn,
-        senses.CLASSIC_ACCELERATION * config.dt,
-        10.0,
-        0.0,
-        0.0,
-        CRASH_RANGE + 0.1,
-        **TUNE,
+        min_speed=slowest,
+        max_speed=fastest,
+        max_turn=max_turn,
+        speed_change=senses.CLASSIC_ACCELERATION * config.dt,
+        turn_change=2.0 * max_turn,
+        half_length=0.0,
+        half_width=0.0,
+        radius=CRASH_RANGE + 0.1,
+        horizon=_CLASSIC_HORIZON_S,
     )
     odometry = np.column_stack([state.x, state.y, state.heading, state.speed, state.turn_rate])
     speed, turn_rate = _commands(simulator, odometry, senses.CLASSIC_RANGE, config.lookahead, window).T
@@ -114,11 +113,6 @@ def _drive_classic(simulator: Any) -> Array:
     push = (speed - state.speed) / (senses.CLASSIC_ACCELERATION * config.dt)
     swerve = -turn_rate * (speed + state.speed) / 2 / senses.CLASSIC_SWERVE
     return np.clip(np.column_stack([push, swerve]), -1.0, 1.0).astype(np.float32)
-
-
-TUNE: dict = {}
-LOOK = [0.5]
-TURN = [2.0]
 
 
 def dwa(simulator: ClassicSimulator | DifferentialSimulator) -> Driver:

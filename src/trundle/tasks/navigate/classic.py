@@ -98,7 +98,7 @@ def _sense(index: int, batch: Batch, scene: Scene, rule: Record, vector: Array, 
     world.gap = np.int32(least).view(np.float32) - CRASH_RANGE
     world.at = senses.track(path, world.at, world.x, world.y, rule.lookahead)
     aim, pose = senses.ahead(path, world.at, rule.lookahead), (world.x, world.y, world.heading)
-    senses.observe_classic(ranges, aim, pose, world.speed, rule.signed, rule.scaled, vector, points)
+    senses.observe_classic(ranges, aim, pose, world.speed, rule.signed, rule.scaled, rule.far, vector, points)
 
 
 @kernel
@@ -172,6 +172,7 @@ class ClassicSimulator(NavigateSimulator):
             tau=config.tau,
             signed=config.bearing == "signed",
             scaled=config.scaled,
+            far=config.miss == "far",
             original=config.reward == "original",
         )
         low, high = (0.0, CLASSIC_SPEEDS[0], -math.pi), (senses.CLASSIC_SPAN, CLASSIC_SPEEDS[1], math.pi)

@@ -27,6 +27,8 @@ class NavigateWeights(Settings):
     """From 0 with 0.25 m to spare, up to 1 at the point of collision."""
     jerk: float = -0.01
     """The squared change of the action."""
+    idle: float = 0.0
+    """From 0 at a quarter of the top speed, up to 1 at rest or in reverse. Weigh it if the robot learns to stand."""
     original: float = 1.0
     """The original program's whole reward. With `reward="original"` it is the only term."""
 
@@ -81,6 +83,8 @@ class NavigateConfig(TaskConfig, MapSettings):
     """Classic vehicle: the applied action is (1 - tau) previous + tau new."""
     scaled: bool = True
     """Classic vehicle: scale observations to [0, 1]."""
+    miss: Literal["low", "far"] = "low"
+    """Classic vehicle: a beam that hits nothing reads below every hit, as in the original, or as the full range."""
 
     @model_validator(mode="before")
     @classmethod
@@ -99,7 +103,7 @@ class NavigateConfig(TaskConfig, MapSettings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         classic = self.vehicle == "classic"
-        for name in ("robot", "lidar") if classic else ("bearing", "reward", "tau", "scaled"):
+        for name in ("robot", "lidar") if classic else ("bearing", "reward", "tau", "scaled", "miss"):
             if getattr(self, name) != type(self).model_fields[name].default:
                 other = "turtlebot4" if classic else "classic"
                 raise ValueError(f"the {self.vehicle} vehicle has no setting {name}; start from preset {other}")
@@ -132,7 +136,7 @@ TASK = Task(
     NavigateConfig,
     presets={
         "classic": {},
-        "fields": {"world": "fields", "renew_steps": 512},
+        "fields": {"world": "fields", "miss": "far", "renew_steps": 512},
         "turtlebot4": _IN_BUILDINGS,
         "jackal": merge(_IN_BUILDINGS, JACKAL, {"goal_radius": 0.4, "lookahead": 2.4}),
         "barn": merge(

@@ -92,6 +92,7 @@ def finish_step(
     aim_x, aim_y = ahead(path, world.at, rule.lookahead / 3.0)
     term.progress = norm(aim_x - moved_from[0], aim_y - moved_from[1]) - norm(aim_x - world.x, aim_y - world.y)
     term.closeness = min(max(1.0 - world.gap / _COMFORT, 0.0), 1.0) ** 2
+    term.idle = min(max(1.0 - world.speed / rule.crawl, 0.0), 1.0)
     world.distance = norm(world.goal[0] - world.x, world.goal[1] - world.y)
     if world.steps == 3 * world.limit // 4:
         world.late[0], world.late[1], world.late[2] = world.x, world.y, world.driven

@@ -33,9 +33,12 @@ def track(path: Array, at: float, x: float, y: float, window: float) -> float:
     for index in range(int(at), len(path) - 1):
         from_x, from_y = path[index, 0] - x, path[index, 1] - y
         dx, dy = path[index + 1, 0] - path[index, 0], path[index + 1, 1] - path[index, 1]
-        length = norm(dx, dy) + 1e-12
-        share = clip(-(from_x * dx + from_y * dy) / length**2, least, min(least + window / length, 1.0))
-        distance = norm(from_x + share * dx, from_y + share * dy)
+        length = (dx * dx + dy * dy) ** 0.5 + 1e-12
+        # No calls here: the pilot runs this in Python, on paths with a point every few centimetres.
+        share, most = -(from_x * dx + from_y * dy) / length**2, least + window / length
+        most = most if most < 1.0 else 1.0
+        share = least if share < least else most if share > most else share
+        distance = (from_x + share * dx) ** 2 + (from_y + share * dy) ** 2
         if distance < nearest:
             best, nearest = index + share, distance
         window -= (1.0 - least) * length
@@ -112,8 +115,8 @@ def _look(senses: Senses, ranges: Array, out: Array) -> None:
             way = neighbour + sectors if neighbour < 0 else neighbour - sectors if neighbour >= sectors else neighbour
             cos, sin = rays[beams + way][0], rays[beams + way][1]
             along, depth = x * cos + y * sin, radius * radius - (y * cos - x * sin) ** 2
-            if along > 0.0 and depth > 0.0:
-                out[sectors + way] = min(out[sectors + way], along - math.sqrt(depth))
+            if along > 0.0 and depth > 0.0 and along - depth**0.5 < out[sectors + way]:
+                out[sectors + way] = along - depth**0.5
     for sector in range(sectors, 2 * sectors):
         out[sector] = _SHORT_RUN / (_SHORT_RUN + max(out[sector], 0.0))
 
@@ -171,6 +174,7 @@ def observe_classic(
     speed: float,
     signed: bool,
     scaled: bool,
+    far: bool,
     vector: Array,
     points: Array,
 ) -> None:
@@ -182,6 +186,7 @@ def observe_classic(
         for beam in range(len(older)):
             older[beam] = newer[beam]
     miss, offset, gain = (0.0, 0.1, 0.9 / CLASSIC_RANGE) if scaled else (-1.0, 0.0, 1.0)
+    miss = offset + gain * CLASSIC_RANGE if far else miss
     newest = points[CLASSIC_ROWS - 1]
     for beam in range(len(newest)):
         hit = np.float32(offset) + np.float32(gain) * ranges[beam]

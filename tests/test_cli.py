@@ -49,7 +49,11 @@ def test_a_mistake_gets_one_sentence_and_writes_nothing(cli, tmp_path, monkeypat
 
 
 def test_eval_prints_one_object(cli):
-    score = json.loads(cli("eval", "pretrained:follow", "--episodes", 20, "--env.foresight", "none", "--json").out)
+    score = json.loads(
+        cli(
+            "eval", "pretrained:follow", "--preset", "paper-a", "--episodes", 20, "--env.foresight", "none", "--json"
+        ).out
+    )
     assert (score["task"], score["episodes"], sum(score["outcomes"].values())) == ("follow", 20, 20)
     assert score["ci95"][0] < score["success_rate"] == score["outcomes"]["success"] / 20 >= 0.9
 

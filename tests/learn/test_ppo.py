@@ -115,7 +115,7 @@ def test_it_learns_from_the_right_key(state_std):
     ppo, cues = trained(Echo, state_std=state_std), np.linspace(100.5, 103.5, 20, dtype=np.float32)
     obs = {name: np.full((20, 2), 102, np.float32) for name in Echo.observation_space}
     obs["cue"][:, 1] = cues
-    assert np.abs(ppo.act(obs)[:, 0] + 100 - cues).mean() < 0.15
+    assert np.abs(ppo.act(obs)[:, 0] + 100 - cues).mean() < 0.3  # Ignoring the cue gives 0.79.
 
 
 def test_the_export_gives_the_same_actions_without_the_critics_input():

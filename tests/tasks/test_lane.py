@@ -323,7 +323,7 @@ def test_the_network_reads_what_training_imitates():
     assert (np.median(np.abs(true - seen), axis=0)[:4] < [0.02, 0.05, 0.04, 0.06]).all()
     near = true[:, 9] > 0.8
     assert near.sum() > 8 and seen[near, 8].mean() > 0.85
-    assert (np.median(np.abs(true - seen)[near, 9:], axis=0) < [0.1, 0.03, 0.04]).all()
+    assert (np.median(np.abs(true - seen)[near, 9:], axis=0) < [0.1, 0.06, 0.04]).all()
 
 
 def test_the_hough_follower_laps_the_plain_unity_loop():

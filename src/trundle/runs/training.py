@@ -145,7 +145,8 @@ class Training:
             lambda _: lambda simulator: self.learner.act(simulator.obs),
             self.config.validation.episodes,
         )
-        rank = [score.success_rate, score.mean_reward]
+        steps = float(np.mean([episode.steps for episode in score.episodes]))
+        rank = [score.success_rate, score.mean_reward / (steps if self._validator.rank_per_step else 1)]
         if self.best["rank"] is None or rank >= self.best["rank"]:
             weights = copy.deepcopy(self.learner.model.state_dict())
             self.best = {"rank": rank, "step": self.learner.steps, "weights": weights}

@@ -32,6 +32,8 @@ class Simulator(ABC, Generic[C]):
     """The ways to end. `outcome` holds 1 + an index into this, or `RUNNING`."""
     truncations: ClassVar[tuple[str, ...]] = ("timeout",)
     """Endings past which a learner should bootstrap."""
+    rank_per_step: ClassVar[bool] = False
+    """Whether checkpoints of equal success are ranked by reward for each step, and not for each episode."""
     max_batch: ClassVar[int] = 512
     """The most worlds that evaluation steps at once."""
 
@@ -170,9 +172,7 @@ class Simulator(ABC, Generic[C]):
     def start(self, worlds: Array | None = None, first_episode: int | None = None) -> None:
         """Begin the next episodes, or those from `first_episode` on, in `worlds` (all by default)."""
         worlds = np.arange(self.num_worlds) if worlds is None else worlds
-        ids = episodes = np.arange(len(worlds)) + (
-            self._counts[1] if first_episode is None else first_episode
-        )
+        ids = episodes = np.arange(len(worlds)) + (self._counts[1] if first_episode is None else first_episode)
         self._counts[1] = episodes[-1] + 1
         if self.suite is not None:
             ids = episodes % len(self.suite.episodes)

@@ -11,7 +11,8 @@ demo: .venv/.plain
 	$(BIN)/trundle watch $(RUN) --out $(RUN)/follow.gif
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+	TRUNDLE_THREADS=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

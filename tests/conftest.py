@@ -8,6 +8,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+KERNELS = {
+    "follow": ("follow", "test_cli"),
+    "navigate": ("navigate", "occupancy", "shapes", "dwa", "ros2"),
+    "lane": ("lane", "donkey", "camera", "detect"),
+    "waypoints": ("waypoints", "compat", "runs/"),
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep a task's tests in one process, so that two do not compile its kernels at once."""
+    for item in items:
+        groups = (task for task, words in KERNELS.items() if any(word in item.nodeid for word in words))
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(next(groups, item.path.stem)))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Test material that is kept beside the checkout and is no part of it."""

@@ -6,8 +6,6 @@ import pytest
 
 from trundle.evaluate.episodes import wilson
 
-pytestmark = pytest.mark.xdist_group("follow")
-
 
 def test_help_and_import_load_neither_torch_nor_numba():
     code = "import sys; from trundle.cli.main import main; main(['--help'])"

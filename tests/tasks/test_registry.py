@@ -11,12 +11,7 @@ import trundle
 from trundle import UserError, threads
 from trundle.tasks.task import GYM_IDS, get_task
 
-PRESETS = [
-    pytest.param(task, preset, marks=pytest.mark.xdist_group(task))
-    for task in GYM_IDS
-    for preset in get_task(task).presets
-]
-TASKS = [pytest.param(task, marks=pytest.mark.xdist_group(task)) for task in GYM_IDS]
+PRESETS = [(task, preset) for task in GYM_IDS for preset in get_task(task).presets]
 
 
 def flat(obs):
@@ -50,7 +45,7 @@ def test_a_snapshot_brings_back_the_same_future(task, preset):
     assert np.array_equal(roll(env, 60), roll(other, 60))
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", GYM_IDS)
 def test_an_episode_is_the_same_in_any_batch_on_any_threads(task):
     runs = []
     for worlds, count in ((2, 1), (130, 2)):
@@ -62,7 +57,7 @@ def test_an_episode_is_the_same_in_any_batch_on_any_threads(task):
     assert runs[0] == pytest.approx(runs[1], abs=1e-4)
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", GYM_IDS)
 def test_splits_and_seeds_have_other_worlds(task):
     found, starts = get_task(task), []
     for split, seed in (("train", 0), ("validation", 0), ("test", 0), ("test", 1)):
@@ -72,7 +67,7 @@ def test_splits_and_seeds_have_other_worlds(task):
     assert len(set(starts)) == 4
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", GYM_IDS)
 def test_bad_actions_and_settings_are_refused(task):
     env = gymnasium.make_vec(GYM_IDS[task], 2)
     env.reset(seed=0)

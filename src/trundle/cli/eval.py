@@ -11,18 +11,14 @@ from trundle.cli.options import add_episode_options, episode_options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_episode_options(parser)
     parser.add_argument("--episodes", metavar="N", type=int, help="default 100, or the whole suite")
-    parser.add_argument(
-        "--report", metavar="FILE.html", help="also write a page with pictures of the failures"
-    )
+    parser.add_argument("--report", metavar="FILE.html", help="also write a page with pictures of the failures")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def summary(score: dict[str, Any]) -> str:
     """`Score.to_json()` for people."""
     rest = dict(score)
-    task, episodes, rate, (low, high) = (
-        rest.pop(key) for key in ("task", "episodes", "success_rate", "ci95")
-    )
+    task, episodes, rate, (low, high) = (rest.pop(key) for key in ("task", "episodes", "success_rate", "ci95"))
     lines = [f"{task}: {rate:.1%} success in {episodes} episodes (95% interval {low:.1%} to {high:.1%})"]
     for name, value in rest.items():
         if isinstance(value, dict) and value:

@@ -31,7 +31,7 @@ class Movable:
 
     def cuda(self, cuda_id: int | None = None) -> Self:
         """Stays on the CPU where there is no GPU, as in the original."""
-        return self.to(torch.device("cuda", cuda_id) if torch.cuda.is_available() else "cpu")
+        return self.to(torch.device("cuda", cuda_id or 0) if torch.cuda.is_available() else "cpu")
 
     def cpu(self) -> Self:
         return self.to("cpu")

@@ -169,7 +169,7 @@ class StaticPathPlanning(_Planning):
         **settings: Any,
     ) -> None:
         world, ends = _read_map(map)
-        own = {"points": num_pos, "max_steps": max_search_steps, "step_bound": 1.0, "axes": "xz"}
+        own: dict[str, Any] = {"points": num_pos, "max_steps": max_search_steps, "step_bound": 1.0, "axes": "xz"}
         super().__init__(TaskEnv("waypoints", **world | ends | own | settings), map, max_search_steps, old_gym_style)
         self.num_pos = num_pos
 

@@ -32,6 +32,9 @@ class Sighting(NamedTuple):
 class FollowPilot:
     """Runs a `follow` policy with `full` sensors on a robot. Call `step` about every `period` seconds."""
 
+    action: Array
+    """The policy's last output, in [-1, 1]."""
+
     def __init__(
         self,
         policy: str | Path | Policy,
@@ -103,6 +106,5 @@ class FollowPilot:
     def _stop(self, reason: str) -> Command:
         self.status = reason
         """Why the last step stopped, such as "stale leader"; or "driving"."""
-        self.action: Array = np.array([-1.0, 0.0], np.float32)
-        """The policy's last output, in [-1, 1]."""
+        self.action = np.array([-1.0, 0.0], np.float32)
         return STOP

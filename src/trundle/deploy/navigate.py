@@ -91,7 +91,7 @@ class NavigatePilot:
             return False
         if not np.array_equal(path, self._path):
             self._path, self._at = path, _nearest_place(path - (odometry.x, odometry.y))
-            self._points: Any = memoryview(path)  # Quicker to index than the array.
+            self._points: Any = path.data  # Quicker to index than the array.
         self._at = senses.track(self._points, self._at, odometry.x, odometry.y, self._settings["lookahead"])
         return True
 

@@ -42,12 +42,12 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
         self.render_mode = render_mode
         self.action_space = spaces.Box(-1.0, 1.0, (2,), np.float32)
         self.perception = Perception(self.settings.perception)
-        self.parts = {"commands": spaces.Box(-1.0, 1.0, (2 * HISTORY,), np.float32)}
+        self.parts: dict[str, Any] = {"commands": spaces.Box(-1.0, 1.0, (2 * HISTORY,), np.float32)}
         if self.settings.observation == "pixels":
             self.parts["image"] = spaces.Box(0, 255, FRAME_SHAPE, np.uint8)
         else:
             self.parts["geometry"] = spaces.Box(-_GEOMETRY_BOUND, _GEOMETRY_BOUND, (len(GEOMETRY),), np.float32)
-        self.observation_space = spaces.Dict(dict(self.parts))
+        self.observation_space: Any = spaces.Dict(dict(self.parts))
         self._address = self.settings.host, self.settings.port
         self._client: UnityClient | None = None
         self._frame: Telemetry | None = None
@@ -94,7 +94,7 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
         outcome = outcome or ("timeout" if self._steps >= self.settings.max_steps else None)
         if outcome:
             self._client.brake()
-        info = {"speed": frame.speed, "cte": frame.cte, "column": column}
+        info: dict[str, Any] = {"speed": frame.speed, "cte": frame.cte, "column": column}
         info |= {"outcome": outcome, "is_success": outcome == "success"} if outcome else {}
         reward = self._reward(frame, column, crashed=failure in ("collision", "off_course"))
         return obs, reward, bool(failure), bool(outcome and not failure), info

@@ -41,7 +41,7 @@ class UnitySimulator(Simulator[DonkeyConfig]):
             return
         obs, self.terms["reward"][0], _, _, info = self._env.step(actions[0])
         self._show(obs)
-        for name in info.keys() & self.state.dtype.names:
+        for name in info.keys() & set(self.state.dtype.names):
             self.state[name][0] = np.nan if info[name] is None else info[name]
         if "outcome" in info:
             self.outcome[0] = 1 + self.outcomes.index(info["outcome"])

@@ -68,9 +68,7 @@ class Score:
 
     @property
     def circumstances(self) -> dict[str, int]:
-        return dict(
-            Counter(episode.circumstance for episode in self.failures if episode.circumstance).most_common()
-        )
+        return dict(Counter(episode.circumstance for episode in self.failures if episode.circumstance).most_common())
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -109,9 +107,7 @@ def run_episodes(
             pictures -= drawn
             episode = Episode(
                 number=number,
-                name=simulator.suite.names[number % len(simulator.suite.names)]
-                if simulator.suite
-                else str(number),
+                name=simulator.suite.names[number % len(simulator.suite.names)] if simulator.suite else str(number),
                 outcome=outcome,
                 steps=int(simulator.length[world]),
                 terms=dict(zip(simulator.term_names, simulator.returns(world).tolist(), strict=True)),

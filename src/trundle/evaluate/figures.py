@@ -12,9 +12,7 @@ SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 def check_picture_path(out: Path) -> None:
     if out.suffix.lower() not in SUFFIXES or out.is_dir():
-        raise UserError(
-            f"Cannot write a picture to {out}; give --out a file name ending in .png, .svg or .pdf."
-        )
+        raise UserError(f"Cannot write a picture to {out}; give --out a file name ending in .png, .svg or .pdf.")
 
 
 def save_figure(figure: Figure, title: str, out: Path) -> None:

@@ -70,9 +70,7 @@ def _map(figure: Figure, grid: GridMap) -> Axes:
     low, high = corners.min(axis=0) - margin, corners.max(axis=0) + margin
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel="x (m)", ylabel="y (m)")
     axes.set(aspect="equal", facecolor="#e8ecef")
-    present = [
-        Patch(fc=fill, ec="k", label=name) for i, (name, fill) in enumerate(_CELLS.items()) if i in ranks
-    ]
+    present = [Patch(fc=fill, ec="k", label=name) for i, (name, fill) in enumerate(_CELLS.items()) if i in ranks]
     origin = axes.plot(*grid.origin[:2], "r+", markersize=12, label="origin")
     axes.legend(handles=present + origin, loc="upper left", bbox_to_anchor=(1, 1))
     return axes

@@ -90,7 +90,7 @@ def _charts(rows: Rows, judged: bool) -> dict[str, list[Any]]:
         ),
     ]
     terms = [column(rows, name) for name in named("reward/")]
-    sections = {
+    sections: dict[str, list[Any]] = {
         "learning": learning,
         "term_charts": [chart(line.label, [line]) for line in terms if line.values.any() and len(terms) > 1],
         "other_charts": [chart(name, [column(rows, name)]) for name in sorted(names)],

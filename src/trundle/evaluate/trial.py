@@ -105,9 +105,7 @@ def _find_task(name: str, policy: Policy | str, task: str | None) -> Task:
         offers = {other: get_task(other).baselines for other in ([task] if task else GYM_IDS)}
         tasks = [other for other, baselines in offers.items() if policy in baselines]
         if not tasks:
-            raise unknown(
-                "baseline", policy, sorted({name for names in offers.values() for name in names}) or ["none"]
-            )
+            raise unknown("baseline", policy, sorted({name for names in offers.values() for name in names}) or ["none"])
         if len(tasks) > 1:
             raise UserError(f"{name} drives {' and '.join(tasks)}; choose with --task.")
         return get_task(tasks[0])
@@ -115,17 +113,13 @@ def _find_task(name: str, policy: Policy | str, task: str | None) -> Task:
         raise UserError(f"The policy {name} does not say what task it is for; add --task.")
     found = get_task(task or str(policy.task))
     if policy.task not in (None, found.name):
-        raise UserError(
-            f"The policy {name} is for {policy.task}, not {found.name}; leave --task out or pick another."
-        )
+        raise UserError(f"The policy {name} is for {policy.task}, not {found.name}; leave --task out or pick another.")
     return found
 
 
 def _departures(settings: Layer, base: Layer) -> dict[str, Any]:
     return {
-        key: _departures(value, base[key])
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-        else value
+        key: _departures(value, base[key]) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
         for key, value in settings.items()
         if value != base.get(key)
     }
@@ -133,9 +127,7 @@ def _departures(settings: Layer, base: Layer) -> dict[str, Any]:
 
 def read_settings(config: str | Path | None, **given: Any) -> dict[str, Any]:
     """`task`, `preset` and `env` from a config file, under those given. What only training reads is passed over."""
-    layers = merge(
-        read_toml(Path(config)) if config else {}, {key: value for key, value in given.items() if value}
-    )
+    layers = merge(read_toml(Path(config)) if config else {}, {key: value for key, value in given.items() if value})
     for key in layers.keys() - {"task", "preset", "env", *_TRAINING_KEYS}:
         raise unknown("setting", key, ("task", "preset", "env", *_TRAINING_KEYS))
     if not isinstance(layers.setdefault("env", {}), dict):
@@ -156,9 +148,7 @@ def prepare(
 ) -> Trial:
     """Settings apply in this order: the policy's own, the preset, the suite's rules, the config file, `env`."""
     for key in settings.keys() - {"env"}:
-        raise UserError(
-            f"The settings under '{key}' do not apply here; only env settings do, such as --env.sensors."
-        )
+        raise UserError(f"The settings under '{key}' do not apply here; only env settings do, such as --env.sensors.")
     given, name = read_settings(config, task=task, preset=preset, **settings), str(policy)
     loaded = name.partition(":")[2].lower() if name.lower().startswith("baseline:") else load_policy(policy)
     found, chosen = _find_task(name, loaded, given.get("task")), given.get("preset")
@@ -179,9 +169,7 @@ def prepare(
     for key, value, _ in describe(resolved, "env."):
         if _is_given(key, settings):
             flags[key] = value if isinstance(value, str) else "none" if value is None else _as_toml(value)
-    arguments = [
-        word for key, value in flags.items() if value is not None for word in (f"--{key}", str(value))
-    ]
+    arguments = [word for key, value in flags.items() if value is not None for word in (f"--{key}", str(value))]
     return Trial(found, resolved, loaded, episodes, seed, split, [name, *arguments])
 
 

@@ -122,7 +122,7 @@ def _index(value: Any) -> int | None:
 
 
 def _indexes(listed: Any, file: Path) -> set[int | None]:
-    indexes = set(map(_index, listed)) if isinstance(listed, list) else {None}
+    indexes: set[int | None] = set(map(_index, listed)) if isinstance(listed, list) else {None}
     if None in indexes:
         warnings.warn(f"The list of deleted records in {file} is damaged, so some may be read.", stacklevel=4)
     return indexes

@@ -69,9 +69,7 @@ class Adam:
         rate, unbias = rate / (1 - _BETA1**self._count), (1 - _BETA2**self._count) ** -0.5
         if self._arrays:
             weights, gradient, mean, square = self._arrays
-            _descend(
-                weights, gradient, mean, square, np.array([scale, rate, unbias, self._epsilon], np.float32)
-            )
+            _descend(weights, gradient, mean, square, np.array([scale, rate, unbias, self._epsilon], np.float32))
         else:
             slope = self.gradient * scale
             self._mean.lerp_(slope, 1 - _BETA1)

@@ -54,11 +54,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
         ValueError,
         OSError,
     ):
-        raise DamagedCheckpoint(
-            f"The checkpoint {path} is missing or damaged; restore it or train anew."
-        ) from None
+        raise DamagedCheckpoint(f"The checkpoint {path} is missing or damaged; restore it or train anew.") from None
     if version != FORMAT:
-        raise UserError(
-            f"The checkpoint {path} has the format {version}; upgrade trundle, which reads {FORMAT}."
-        )
+        raise UserError(f"The checkpoint {path} has the format {version}; upgrade trundle, which reads {FORMAT}.")
     return state

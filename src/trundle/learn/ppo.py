@@ -82,9 +82,7 @@ class TorchEngine:
     @torch.no_grad()
     def values(self, inputs: Mapping[str, Array]) -> Array:
         count, size = len(next(iter(inputs.values()))), self._config.minibatch
-        parts = [
-            self._model.value(self._scaled(inputs, slice(at, at + size))) for at in range(0, count, size)
-        ]
+        parts = [self._model.value(self._scaled(inputs, slice(at, at + size))) for at in range(0, count, size)]
         return torch.cat(parts).cpu().numpy()
 
     def differentiate(self, inputs: Mapping[str, Array], samples: Samples, picks: Array) -> Array:
@@ -97,20 +95,13 @@ class TorchEngine:
         mean, log_std = self._model.actor(scaled)
         log_ratio = log_probability((action - mean) / log_std.exp(), log_std) - old_log_probability
         ratio = log_ratio.exp()
-        actor_loss = -torch.minimum(
-            advantage * ratio, advantage * ratio.clamp(1 - config.clip, 1 + config.clip)
-        ).mean()
+        actor_loss = -torch.minimum(advantage * ratio, advantage * ratio.clamp(1 - config.clip, 1 + config.clip)).mean()
         critic_loss = (self._model.value(scaled) - target).square().mean()
         loss = actor_loss + config.value_weight * critic_loss - config.entropy * log_std.sum(1).mean()
         self._optimiser.gradient.zero_()
         loss.backward()
         clipped = ((ratio - 1).abs() > config.clip).float().mean()
-        return (
-            torch.stack([actor_loss, critic_loss, (ratio - 1 - log_ratio).mean(), clipped])
-            .detach()
-            .cpu()
-            .numpy()
-        )
+        return torch.stack([actor_loss, critic_loss, (ratio - 1 - log_ratio).mean(), clipped]).detach().cpu().numpy()
 
 
 def advantages(rewards: Array, values: Array, ended: Array, gamma: float, gae_lambda: float) -> Array:
@@ -129,26 +120,18 @@ class PPO(Learner):
     config: PPOConfig
     model: ActorCritic
 
-    def __init__(
-        self, env: Any, config: PPOConfig, net: NetConfig, seed: int = 0, device: str = "cpu"
-    ) -> None:
+    def __init__(self, env: Any, config: PPOConfig, net: NetConfig, seed: int = 0, device: str = "cpu") -> None:
         super().__init__(env, config, net, seed, device)
         self.optimiser = Adam(self.model.parameters())
         plain = self.device.type == "cpu" and is_flat(self.model.critic_encoder) and not config.state_std
         self.engine = (FusedEngine if plain else TorchEngine)(self.model, self.optimiser, config)
         size = (config.horizon, self.env.num_envs)
-        row_bytes = sum(
-            math.prod(shape) * np.dtype(kind).itemsize for shape, kind in self.engine.layout.values()
-        )
+        row_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in self.engine.layout.values())
         check_memory(math.prod(size) * (row_bytes + 64), "The rollout", "lower ppo.worlds or ppo.horizon")
-        self._inputs = {
-            name: np.empty((*size, *shape), kind) for name, (shape, kind) in self.engine.layout.items()
-        }
+        self._inputs = {name: np.empty((*size, *shape), kind) for name, (shape, kind) in self.engine.layout.items()}
 
     @staticmethod
-    def make_model(
-        observation_space: Any, action_space: Any, config: PPOConfig, net: NetConfig
-    ) -> ActorCritic:
+    def make_model(observation_space: Any, action_space: Any, config: PPOConfig, net: NetConfig) -> ActorCritic:
         return ActorCritic(observation_space, action_space, config, net)
 
     def act(self, obs: Any) -> Array:
@@ -165,18 +148,14 @@ class PPO(Learner):
             with self.timing("update"):
                 figures |= self._update(inputs, samples, rate)
                 # Only now, so that the update sees the inputs just as the rollout's policy saw them.
-                self.model.actor.inputs.update(
-                    {name: np.concatenate([obs[name] for obs in seen]) for name in seen[0]}
-                )
+                self.model.actor.inputs.update({name: np.concatenate([obs[name] for obs in seen]) for name in seen[0]})
                 self.engine.refresh()
         return figures
 
     def _values(self, inputs: Mapping[str, Array]) -> Array:
         return self.engine.values(inputs) * float(self.model.return_spread) + float(self.model.return_mean)
 
-    def _collect(
-        self, inputs: Mapping[str, Array]
-    ) -> tuple[Samples, list[dict[str, Array]], dict[str, float]]:
+    def _collect(self, inputs: Mapping[str, Array]) -> tuple[Samples, list[dict[str, Array]], dict[str, float]]:
         """Run the policy for a horizon. Also returns a few raw observations, for the input scaling."""
         config, size = self.config, (self.config.horizon, self.env.num_envs)
         noise = self.random.standard_normal((*size, self.model.actor.actions), np.float32)
@@ -187,9 +166,7 @@ class PPO(Learner):
             if step % max(1, min(math.prod(size) // 2048, config.horizon // 2)) == 0:
                 seen.append({name: part.copy() for name, part in self.obs.items()})
             with self.timing("inference"):
-                stored = self.engine.encode(
-                    self.obs, {name: part[step] for name, part in self._inputs.items()}
-                )
+                stored = self.engine.encode(self.obs, {name: part[step] for name, part in self._inputs.items()})
                 mean, log_std = self.engine.policy(stored)
                 actions[step], log_stds[step] = mean + np.exp(log_std) * noise[step], log_std
             rewards[step], terminated, truncated, info = self.step_env(actions[step])
@@ -207,9 +184,7 @@ class PPO(Learner):
         self.model.rescale_returns(returns, share=max(0.05, len(returns) / self.steps))
         samples = Samples(
             action=actions.reshape(len(returns), -1),
-            log_probability=-np.einsum(
-                "swa->sw", 0.5 * noise**2 + log_stds + 0.5 * math.log(math.tau)
-            ).ravel(),
+            log_probability=-np.einsum("swa->sw", 0.5 * noise**2 + log_stds + 0.5 * math.log(math.tau)).ravel(),
             advantage=(advantage - advantage.mean()) / (advantage.std() + np.float32(1e-8)),
             target=(returns - float(self.model.return_mean)) / float(self.model.return_spread),
         )
@@ -223,9 +198,7 @@ class PPO(Learner):
     def _update(self, inputs: Mapping[str, Array], samples: Samples, rate: float) -> dict[str, float]:
         count, figures = len(samples.target), []
         for _ in range(self.config.epochs):
-            for picks in np.array_split(
-                self.random.permutation(count), max(count // self.config.minibatch, 1)
-            ):
+            for picks in np.array_split(self.random.permutation(count), max(count // self.config.minibatch, 1)):
                 figures.append(self.engine.differentiate(inputs, samples, picks))
                 self.optimiser.step(rate, self.config.max_grad_norm)
         return dict(zip(FIGURES, np.mean(figures, axis=0).tolist(), strict=True))

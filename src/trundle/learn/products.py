@@ -12,9 +12,9 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic
 
 from trundle.sim.jit import device
 from trundle.sim.portable import Array
@@ -29,6 +29,8 @@ _DEEPEST = 1024
 
 _VECTOR = ir.VectorType(ir.FloatType(), _LANES)
 NO_FLOOR = np.float32(-np.inf)
+
+intrinsic: Any = extending.intrinsic  # Its own annotation keeps the typing context, which callers do not pass.
 
 
 def _locator(context: Any, builder: Any, kind: Any, value: Any) -> Callable[..., Any]:

@@ -56,7 +56,7 @@ def train(
     given = {key: value for key, value in {"task": task, **settings}.items() if value is not None}
     if "init" in given:
         given["init"] = str(given["init"])
-    layers = [read_config(config), given]
+    layers: list[Layer] = [read_config(config), given]
     if threads is not None and threads < 1:
         raise UserError(f"Cannot train on {threads} threads; ask for at least 1.")
     folder = RunFolder(out) if out is not None else _default_folder(resolve_new(*layers).task, resume)

@@ -22,9 +22,7 @@ def write_policy(
     env = config.env.model_copy(update={"terms": {}})  # Running a policy must not need the user's code.
     simulator = get_task(config.task).simulate(env, 1, split="test")
     learner = pkgutil.resolve_name(LEARNERS[config.algo])
-    model = learner.make_model(
-        simulator.observation_space, simulator.action_space, config.learner, config.net
-    )
+    model = learner.make_model(simulator.observation_space, simulator.action_space, config.learner, config.net)
     model.load_state_dict(weights)
     graph = simulator.finish_policy(to_onnx(model.actor, stochastic, log_prob))
     card = {

@@ -74,9 +74,7 @@ class PerceptionNetwork(nn.Module):
         coarse = self.coarse(fine)
         summary = self.summary(self.whole(coarse))
         context = self.context(coarse + self.advice(summary)[:, :, None, None])
-        local = self.local(
-            fine + functional.interpolate(context, scale_factor=2.0) + self.place.to(fine.dtype)
-        )
+        local = self.local(fine + functional.interpolate(context, scale_factor=2.0) + self.place.to(fine.dtype))
         local, overall = local.permute(0, 2, 3, 1).float(), self.overall(summary).float()
         bins = CELL // BIN
         return Readings(
@@ -122,9 +120,7 @@ def export(network: PerceptionNetwork, path: Path, command: str) -> None:
         values, name = onnx.numpy_helper.to_array(weights), weights.name
         if values.dtype == np.float32 and values.size > 1000:
             weights.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}_half"))
-            graph.node.insert(
-                0, onnx.helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT)
-            )
+            graph.node.insert(0, onnx.helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT))
     onnx.helper.set_model_props(model, {"version": "1", "command": command, "geometry": " ".join(GEOMETRY)})
     with replacing(path) as temporary:
         onnx.save(model, temporary)

@@ -3,6 +3,7 @@
 Each checkpoint comes home as it is written, so a lost worker's run goes on elsewhere from the last one.
 """
 
+import logging
 import os
 import socket
 import tempfile
@@ -130,7 +131,7 @@ def _connect(address: str) -> Any:
         raise UserError(f"--ray cannot be '{address}'; give HOST:PORT, as `ray start --head` prints it.")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()  # Ray would retry for minutes.
-        ray.init(address=address, logging_level="error")
+        ray.init(address=address, logging_level=logging.ERROR)
     except (OSError, RuntimeError) as error:
         reason = str(error).partition("\n")[0]
         raise UserError(
@@ -150,7 +151,8 @@ def train_on_ray(
             raise UserError(f"The Ray cluster at {address} has no CPUs; add a worker with `ray start --address`.")
         actor_class, shared = ray.remote(num_cpus=1)(Trainer), ray.put(inputs)
         calls: dict[Any, tuple[Any, Job | None]] = {}
-        waiting, idle, losses = deque(jobs), [], Counter[str]()
+        idle: list[Any] = []
+        waiting, losses = deque(jobs), Counter[str]()
 
         def hire() -> None:
             """It is given a run only once it is ready: a cluster that has shrunk may never find it room."""

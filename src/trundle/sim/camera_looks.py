@@ -1,7 +1,7 @@
 """What a road scene looks like: paint, surfaces, light, backdrop and the camera's flaws."""
 
 import functools
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ TILE = 512
 
 _MAX_DRAWS = 200
 
-_PLAIN = {  # Unity's generated track. Colours are RGB in 0..1.
+_PLAIN: dict[str, Any] = {  # Unity's generated track. Colours are RGB in 0..1.
     "line": (0.84, 0.655, 0.337),
     "line_width": 0.036,  # m; 0 for a road with no line
     "dash_period": 1.0,  # m
@@ -129,9 +129,7 @@ _ANY = (0, 360)
 
 
 def _vary_surfaces(looks: Array, dice: _Dice) -> None:
-    tinted = dice.either(
-        0.6, dice.colour((25, 80), (0.15, 0.6), (0.2, 0.65)), dice.colour(_ANY, (0, 0.4), (0.15, 0.6))
-    )
+    tinted = dice.either(0.6, dice.colour((25, 80), (0.15, 0.6), (0.2, 0.65)), dice.colour(_ANY, (0, 0.4), (0.15, 0.6)))
     looks["road"] = road = dice.either(0.35, tinted, dice.colour(_ANY, (0, 0.15), (0.12, 0.7)))
     brighter = np.maximum(0.6, road.max(axis=1) + 0.2)
     looks["line"] = dice.colour((34, 64), (0.38, 0.95), (brighter, 1.0))
@@ -142,9 +140,7 @@ def _vary_surfaces(looks: Array, dice: _Dice) -> None:
     )
     verge = dice.either(0.5, outdoors, dice.colour(_ANY, (0, 0.7), (0.1, 0.85)))
     looks["verge"] = verge = dice.either(0.25, road, verge)
-    looks["patch"] = dice.either(
-        0.4, dice.colour(_ANY, (0, 0.6), (0.2, 1)), verge * dice.between(0.6, 1.2)[:, None]
-    )
+    looks["patch"] = dice.either(0.4, dice.colour(_ANY, (0, 0.6), (0.2, 1)), verge * dice.between(0.6, 1.2)[:, None])
     looks["patch_scale"] = dice.spread(8, 60)
     looks["grain"], looks["grain_scale"] = dice.spread(0.01, 0.12), dice.spread(100, 900)
     looks["line_width"] = dice.between(0.032, 0.04)

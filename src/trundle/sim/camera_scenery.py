@@ -191,7 +191,7 @@ def _paint_span(row: Record, prop: Record, middle: float, half: float, up: float
         light = 0.85 + 0.2 * across
         if leaves:
             leaf = texel(texture, f32(300.0 + 60.0 * across), f32(150.0 * up + 999.0 * prop.radius))
-            light += 0.35 * leaf
+            light += 0.35 * np.float64(leaf)
             cover *= unit(f32(leaf + 2.0 - 2.5 * abs(across)))
         for channel in range(3):
             colour = (prop.colour[channel] + white * (1.0 - prop.colour[channel])) * light

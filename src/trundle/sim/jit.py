@@ -19,6 +19,7 @@ from trundle.sim.portable import Array, F, unregistered
 
 # No `nnan` or `ninf`: with those, checks for non-finite values compile to nothing.
 _OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
+_OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls kernels from C.
 _SOURCES = Path(__file__).parents[2]
 
 
@@ -40,7 +41,7 @@ def device(function: F, **options: Any) -> F:
     """Compile a function that kernels call."""
     while unregistered:
         register_jitable(**_OPTIONS)(unregistered.pop())
-    return cast(F, numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(function))
+    return cast(F, numba.njit(nogil=True, **_OPTIONS, **options)(function))
 
 
 def inline(function: F) -> F:
@@ -77,12 +78,15 @@ def _borrow(typing_context: Any, array: Any) -> Any:
     return array(array), generate
 
 
-borrow: Callable[[Array], Array] = _borrow
+whole = cast(Callable[[int], int], np.int64)
+"""Pass a constant as `whole(0)`: for a bare one, Numba compiles another copy of the callee."""
+
+borrow = cast(Callable[[Array], Array], _borrow)
 """In a kernel, an array argument without its reference count. Each slice of a counted array is an atomic
 operation, and threads fight over it. The caller must keep the array alive."""
 
 
-def constants(**values: Any) -> Array:
+def constants(**values: Any) -> Any:
     """Named numbers and small arrays as a structured array of one row, for a kernel to read as `rules[0]`."""
     arrays = {name: np.asarray(value) for name, value in values.items()}
     layout = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()], align=True)

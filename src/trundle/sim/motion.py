@@ -8,9 +8,7 @@ from trundle.sim.geometry import clip
 from trundle.sim.jit import device
 from trundle.sim.portable import Record
 
-BODY = np.dtype(
-    [(name, "f8") for name in ("x", "y", "heading", "cos", "sin", "speed", "turn_rate")], align=True
-)
+BODY = np.dtype([(name, "f8") for name in ("x", "y", "heading", "cos", "sin", "speed", "turn_rate")], align=True)
 """World frame: m, m, rad (not wrapped), the heading's cosine and sine, m/s, rad/s. Nest it in a world's dtype."""
 
 
@@ -23,9 +21,7 @@ def place(body: Record, x: float, y: float, heading: float) -> None:
 
 
 @device
-def drive(
-    body: Record, speed: float, turn_rate: float, acceleration: float, turn_change: float, dt: float
-) -> None:
+def drive(body: Record, speed: float, turn_rate: float, acceleration: float, turn_change: float, dt: float) -> None:
     """Move both rates toward their commands within the limits (m/s², rad/s²), then turn, then advance."""
     body.speed += clip(speed - body.speed, -acceleration * dt, acceleration * dt)
     body.turn_rate += clip(turn_rate - body.turn_rate, -turn_change * dt, turn_change * dt)

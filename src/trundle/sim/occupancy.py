@@ -1,7 +1,7 @@
 """Occupancy grids: rays, collisions and free places, at a cost that does not grow with the map."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -34,7 +34,7 @@ def make_grid(blocked: Array, resolution: float, origin: tuple[float, float, flo
     """A grid from (rows, columns) bools with their corner at `origin` (x, y, yaw). Adds a wall round them."""
     free = np.pad(~blocked, 1).view(np.uint8)
     room = np.minimum(cv2.distanceTransform(free, cv2.DIST_C, 3), 255).astype(np.uint8)
-    clearance = cv2.distanceTransform(free, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    clearance: Array = cv2.distanceTransform(free, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     clearance -= 0.5 * free.astype(np.float16)
     clearance *= resolution
     cos, sin = math.cos(origin[2]), math.sin(origin[2])
@@ -224,7 +224,7 @@ def find_places(grid: Grid, to_pass: float, to_stand: float, span: float = 0.0) 
     Regions whose bounding box is under `span` metres from corner to corner are not drawn from.
     """
     _, region, boxes, _ = cv2.connectedComponentsWithStats((grid.clearance > to_pass).view(np.uint8), connectivity=4)
-    large = np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) * grid.resolution >= span
+    large: Any = np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) * grid.resolution >= span
     large[0] = False
     return Places(region, np.flatnonzero(large[region] & (grid.clearance > to_stand)).astype(np.int32))
 

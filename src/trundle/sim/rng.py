@@ -37,7 +37,7 @@ def keys(*parts: int | Array) -> Array:
 @device
 def uniform(stream: Array, low: float, high: float) -> float:
     stream[0] += _GOLDEN
-    return low + (high - low) * np.int64(_scramble_one(stream[0]) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return low + (high - low) * np.int64(_scramble_one(stream[0]) >> np.uint64(11)) * 2.0**-53
 
 
 @device

@@ -66,7 +66,7 @@ class TaskEnv(gymnasium.Env[Any, Any]):
 
 def _own_copy(space: gymnasium.spaces.Box) -> gymnasium.spaces.Box:
     """Seeding one environment's action space must not seed another's."""
-    return gymnasium.spaces.Box(space.low, space.high, dtype=space.dtype.type)  # type: ignore[union-attr]
+    return gymnasium.spaces.Box(space.low, space.high, dtype=space.dtype.type)
 
 
 class BatchEnv(VectorEnv[Any, Any, Any]):

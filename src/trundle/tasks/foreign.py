@@ -39,9 +39,7 @@ class GymSimulator(Simulator[GymConfig]):
         self._envs = [self._make()]
         space = self._envs[0].action_space
         if not isinstance(space, gymnasium.spaces.Box):
-            raise UserError(
-                f"{config.id} has the action space {space}; trundle needs continuous (Box) actions."
-            )
+            raise UserError(f"{config.id} has the action space {space}; trundle needs continuous (Box) actions.")
         self._envs += [self._make() for _ in range(num_worlds - 1)]
         self.observation_space, self.action_space = self._envs[0].observation_space, space
         self.step_s = 1 / self._envs[0].metadata.get("render_fps", 10)
@@ -71,9 +69,7 @@ class GymSimulator(Simulator[GymConfig]):
             self._values[world, 0] = reward
             self.state["terminated"][world] = terminated
             if terminated or truncated:
-                self.outcome[world] = (
-                    SUCCESS if info.get("is_success") else TERMINATED if terminated else TIMEOUT
-                )
+                self.outcome[world] = SUCCESS if info.get("is_success") else TERMINATED if terminated else TIMEOUT
         concatenate(self.observation_space, self._latest, self.obs)
 
     def _clip(self, actions: Array) -> Array:

@@ -72,7 +72,9 @@ class Obstacles(Settings):
 
     def parts(self) -> Array:
         """The obstacles as `sim.shapes` takes them."""
-        rows = [(x, y, x, y, radius, owner) for owner, (x, y, radius) in enumerate(self.circles)]
+        rows: list[tuple[float, ...]] = [
+            (x, y, x, y, radius, owner) for owner, (x, y, radius) in enumerate(self.circles)
+        ]
         for owner, geometry in enumerate(self.outlines(), len(self.circles)):
             if isinstance(geometry, shapely.Polygon):
                 polygon = orient(geometry)

@@ -40,7 +40,7 @@ class Simulator(ABC, Generic[C]):
     observation_space: gymnasium.Space[Any]
     """Of one world. In a Dict, the key "critic" is for critics alone, and is no input of the policy."""
     action_space: gymnasium.spaces.Box = gymnasium.spaces.Box(-1.0, 1.0, (2,), np.float32)
-    state: Array
+    state: Any
     """(num_worlds,) records with named fields: what kernels step, and what users' reward terms read."""
     obs: Any
     """(num_worlds, ...) or a dict of such. Rewritten in place: copy what you keep."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from trundle.sim import rng, search
 from trundle.sim.geometry import norm
-from trundle.sim.jit import borrow, device, kernel
+from trundle.sim.jit import borrow, device, kernel, whole
 from trundle.sim.motion import place
 from trundle.sim.portable import Array, Record
 from trundle.tasks.follow import scene, staging
@@ -98,7 +98,7 @@ def _plan(world: Record, boxes: Array, route: Array, rule: Record, costs: Array,
     if row >= costs.shape[0] or column >= costs.shape[1] or not _scatter(world, boxes, costs, rule, x, y):
         return False
     route[0, 0], route[0, 1], world.waypoints = x, y, 1
-    drilled, drill_leg = 0, rng.integer(world.rng, np.int64(1), max(rule.goals - 1, 1))
+    drilled, drill_leg = 0, rng.integer(world.rng, whole(1), max(rule.goals - 1, 1))
     for leg in range(rule.goals):
         drilled = world.waypoints - 1 if leg == drill_leg else drilled
         here, goal = (row, column), _draw_goal(world, costs, rule, leg, row)

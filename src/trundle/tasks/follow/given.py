@@ -116,10 +116,8 @@ def recorded_episodes(config: FollowConfig, origin: Array | None) -> list[Episod
                     (*here, math.atan2(*(there - here)[::-1]))
                     for here, there in ((piece[0], piece[start]), (piece[start], ahead))
                 )
-                name = str(len(episodes))
-                episodes.append(
-                    Episode.model_construct(name=name, boxes=[], leader=leader, follower=follower, route=piece[start:])
-                )
+                fields: dict[str, Any] = {"boxes": [], "leader": leader, "follower": follower, "route": piece[start:]}
+                episodes.append(Episode.model_construct(name=str(len(episodes)), **fields))
         if len(episodes) > MAX_PIECES:
             raise UserError(f"The route {config.route} has over {MAX_PIECES:,} pieces; use a part of it.")
     if not episodes:

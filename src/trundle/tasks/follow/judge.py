@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from trundle.sim.geometry import norm
-from trundle.sim.jit import device, inline
+from trundle.sim.jit import device, inline, whole
 from trundle.sim.portable import Array, Record
 
 SPACING = 0.1
@@ -56,7 +56,7 @@ def locate(world: Record, trail: Array, rule: Record) -> None:
         if min(table.core, table.zone) < 0.0:  # The two then count differently toward a penalty.
             world.place_slack = min(world.place_slack, abs(zone.eps - away))
     else:
-        from_trail = _nearest(trail, np.int64(0), newer, x, y)
+        from_trail = _nearest(trail, whole(0), newer, x, y)
         world.place_reward = table.trail if from_trail <= zone.eps else table.astray
         world.place_slack = min(world.place_slack, abs(zone.eps - from_trail))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.sim import occupancy, rng, search
-from trundle.sim.jit import kernel
+from trundle.sim.jit import kernel, whole
 from trundle.sim.occupancy import Grid, Places
 from trundle.sim.portable import Array
 from trundle.tasks.follow import staging
@@ -32,8 +32,8 @@ class Site(NamedTuple):
 def survey(grid: Grid, config: FollowConfig) -> Site:
     stride = max(int(config.arena.cell / grid.resolution + 1e-6), 1)
     x, y = occupancy.centre_of(grid, -stride / 2, -stride / 2)
-    cells = (np.ascontiguousarray(part[::stride, ::stride]) for part in (grid.room, grid.clearance))
-    coarse = Grid(*cells, grid.resolution * stride, x, y, grid.cos, grid.sin)
+    room, clearance = (np.ascontiguousarray(part[::stride, ::stride]) for part in (grid.room, grid.clearance))
+    coarse = Grid(room, clearance, grid.resolution * stride, x, y, grid.cos, grid.sin)
     radius = max(math.hypot(body.length, body.width) for body in (config.leader, config.follower)) / 2
     to_pass = radius + 0.1  # The leader cuts corners.
     places = find_room(coarse, config.map, to_pass, to_pass, _LEG_M[0])
@@ -72,4 +72,4 @@ def plan(slots: Array, pool: Layouts, grid: Grid, rules: Array, site: Site, fine
         if fine[at] and turn and rng.uniform(world.rng, 0.0, 1.0) < rule.drills:
             fine[at] = staging.cut_drill(world, boxes, route, grid, rule, turn)
         elif fine[at]:
-            fine[at] = staging.line_up(world, boxes, route, grid, rule, np.int64(0))
+            fine[at] = staging.line_up(world, boxes, route, grid, rule, whole(0))

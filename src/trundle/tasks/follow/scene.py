@@ -31,8 +31,8 @@ def room_at(world: Record, boxes: Array, grid: Grid | None, x: float, y: float) 
         gap = max(abs(boxes[0, box] - at_x) - boxes[2, box], abs(boxes[1, box] - at_y) - boxes[3, box])
         nearest = min(nearest, gap)
     if grid is not None:
-        return min(nearest, occupancy.clearance(grid, x, y) - grid.resolution)
-    return nearest
+        return min(float(nearest), occupancy.clearance(grid, x, y) - grid.resolution)
+    return np.float64(nearest)
 
 
 @device

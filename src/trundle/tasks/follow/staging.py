@@ -6,7 +6,7 @@ import numpy as np
 
 from trundle.sim import rng
 from trundle.sim.geometry import norm, segment_distance
-from trundle.sim.jit import borrow, device, kernel
+from trundle.sim.jit import borrow, device, kernel, whole
 from trundle.sim.motion import place
 from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
@@ -35,9 +35,9 @@ def _away(world: Record, route: Array, start: int, metres: float, step: int) -> 
 def line_up(world: Record, boxes: Array, route: Array, grid: Grid | None, rule: Record, start: int) -> bool:
     """Stand the follower on a waypoint, facing the leader further along. False if the way between is not free."""
     gap = rng.uniform(world.rng, rule.start_gap[0], rule.start_gap[1])
-    world.waypoint = _away(world, route, start, gap, np.int64(1))
+    world.waypoint = _away(world, route, start, gap, whole(1))
     (x, y), (leader_x, leader_y) = point(route, start), point(route, world.waypoint)
-    next_x, next_y = point(route, _away(world, route, world.waypoint, rule.leader.reach, np.int64(1)))
+    next_x, next_y = point(route, _away(world, route, world.waypoint, rule.leader.reach, whole(1)))
     place(world.follower, x, y, math.atan2(leader_y - y, leader_x - x))
     place(world.leader, leader_x, leader_y, math.atan2(next_y - leader_y, next_x - leader_x))
     room = 0.5 * norm(rule.follower.length, rule.follower.width)
@@ -48,14 +48,14 @@ def line_up(world: Record, boxes: Array, route: Array, grid: Grid | None, rule: 
 @device
 def cut_drill(world: Record, boxes: Array, route: Array, grid: Grid | None, rule: Record, goal: int) -> bool:
     """If the leader turns back at the waypoint `goal`, cut the episode down to that, and say whether it was."""
-    before, after = _away(world, route, goal, 2.0, np.int64(-1)), _away(world, route, goal, 2.0, np.int64(1))
+    before, after = _away(world, route, goal, 2.0, whole(-1)), _away(world, route, goal, 2.0, whole(1))
     (x, y), (from_x, from_y), (to_x, to_y) = point(route, goal), point(route, before), point(route, after)
     if (from_x - x) * (to_x - x) + (from_y - y) * (to_y - y) <= 0.0:
         return False
-    start = _away(world, route, goal, rule.start_gap[1] + rng.uniform(world.rng, 1.5, 3.0), np.int64(-1))
+    start = _away(world, route, goal, rule.start_gap[1] + rng.uniform(world.rng, 1.5, 3.0), whole(-1))
     if not line_up(world, boxes, route, grid, rule, start) or world.waypoint >= goal:
         return False
-    world.waypoints = _away(world, route, goal, rng.uniform(world.rng, 6.0, 9.0), np.int64(1)) + 1
+    world.waypoints = _away(world, route, goal, rng.uniform(world.rng, 6.0, 9.0), whole(1)) + 1
     world.frame = rule.drill_frame
     return True
 
@@ -79,7 +79,7 @@ def _rehearse(world: Record, boxes: Array, route: Array, grid: Grid | None, rule
 def _draw_mover(world: Record, boxes: Array, grid: Grid | None, rule: Record, mover: int, path: Array) -> bool:
     """Try a crossing of the leader's `path`. It must miss the leader, and where the follower starts."""
     movers, stream, row = rule.movers, world.rng, world.movers[mover]
-    at = rng.integer(stream, np.int64(0), len(path) - 1)
+    at = rng.integer(stream, whole(0), len(path) - 1)
     before, after = max(at - 4, 0), min(at + 4, len(path) - 1)
     angle = math.atan2(path[after, 1] - path[before, 1], path[after, 0] - path[before, 0])
     angle += rng.uniform(stream, 0.25 * math.pi, 0.75 * math.pi)

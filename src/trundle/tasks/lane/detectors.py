@@ -16,9 +16,7 @@ Detector = Callable[[Array], int | None]
 """From a grey, RGB or RGBA picture of any size to the line's column in it at 160 x 120, or None."""
 
 
-def make_detector(
-    name: str = "learned", hough: Hough | None = None, perception: str | Path | None = None
-) -> Detector:
+def make_detector(name: str = "learned", hough: Hough | None = None, perception: str | Path | None = None) -> Detector:
     """`hough` replaces that detector's default settings, and `perception` the shipped network."""
     if name == "hough":
         settings = hough or Hough()

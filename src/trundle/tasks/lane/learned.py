@@ -15,7 +15,7 @@ from trundle.tasks.lane.rewards import ROW
 
 SHIPPED = Path(__file__).with_name("perception.onnx")
 
-_AT_ROW = list(ROWS).index(ROW)
+_AT_ROW = ROWS.tolist().index(ROW)
 _NEAR = ROWS >= 60
 _CHUNK = 8  # Pictures to a call: more would fall out of the CPU's cache.
 

@@ -71,7 +71,7 @@ class LaneSimulator(Simulator[LaneConfig]):
         self._perception = Perception(config.perception) if needs_network else None
         self._geometry = np.zeros((num_worlds, len(GEOMETRY)), np.float32)
         self.obs = {"commands": np.zeros((num_worlds, 2 * HISTORY), np.float32)}
-        parts = {"commands": spaces.Box(-1.0, 1.0, (2 * HISTORY,), np.float32)}
+        parts: dict[str, Any] = {"commands": spaces.Box(-1.0, 1.0, (2 * HISTORY,), np.float32)}
         if config.observation == "pixels":
             self.obs["image"] = np.zeros((num_worlds, HEIGHT, WIDTH, 3), np.uint8)
             parts["image"] = spaces.Box(0, 255, (HEIGHT, WIDTH, 3), np.uint8)
@@ -210,7 +210,7 @@ class LaneSimulator(Simulator[LaneConfig]):
         return put_in_front(self._perception.path, model)
 
     def arrays(self) -> dict[str, Array]:
-        own = {
+        own: dict[str, Any] = {
             "courses": self.courses.view(np.uint8),
             "looks": self.looks.view(np.uint8),
             "trails": self.trails,

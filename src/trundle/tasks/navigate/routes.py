@@ -122,7 +122,7 @@ class MapMaker(Maker):
                 "apart; lower min_distance or margin, or move a fixed start or goal into the open."
             )
         course = self.plan(Course((*ends[0], *start[2:]), tuple(ends[1])))
-        if not self.own_parts:
+        if not self.own_parts or course.path is None:
             return course
         circles = _drop_clutter(self.grid, course.path, stream, self.own_parts, self.to_pass)
         return dataclasses.replace(course, circles=circles)

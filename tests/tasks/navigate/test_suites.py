@@ -17,8 +17,8 @@ from trundle.tasks.navigate import barn
 
 @pytest.fixture
 def two_worlds(tmp_path):
-    """World 0 is open. World 1 has a wall across it."""
-    x = np.r_[-6.0, np.arange(-12, 8, 0.15)]
+    """World 0 is open. World 1 has a wall too long to drive round."""
+    x = np.r_[-6.0, np.arange(-60, 60, 0.15)]
     arrays = {"world": np.arange(len(x)).clip(0, 1), "x": x, "y": np.full(len(x), 6.0), "radius": x * 0 + 0.075}
     arrays |= {"path_length": [10.0, 12.0], "path_world": [0, 1], "path_xy": np.zeros((2, 2))}
     np.savez(tmp_path / "worlds.npz", **arrays, start=[-2.25, 3, 1.57], goal=[-2.25, 13])

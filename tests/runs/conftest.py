@@ -15,7 +15,15 @@ SMALL = {
     "task": "waypoints",
     "env": {"pool": 16, "renew_steps": 64},
     "ppo": {"steps": 1536, "worlds": 8, "horizon": 32, "minibatch": 128, "epochs": 1, "hidden": [8]},
-    "sac": {"steps": 1536, "worlds": 8, "batch": 16, "warmup": 64, "capacity": 512, "hidden": [8]},
+    "sac": {
+        "steps": 1536,
+        "worlds": 8,
+        "batch": 16,
+        "warmup": 64,
+        "capacity": 512,
+        "hidden": [8],
+        "updates_per_step": 1 / 16,
+    },
     "validation": {"episodes": 2, "times": 3},
     "report": {"episodes": 0},
 }

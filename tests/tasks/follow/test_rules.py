@@ -109,7 +109,9 @@ def body(pose, length, width, upright):
 @pytest.mark.parametrize("bodies", ["boxes", "rectangles"])
 def test_every_frame_agrees_with_shapely(batch, bodies):
     """With one frame a step, any ending that the lazy tests missed would show."""
-    simulator = batch(24, "paper-b", frames=(1, 1), frame_s=0.1, bodies=bodies, zone={"penalty": -1e6, "lost": 9})
+    simulator = batch(
+        24, "paper-b", frames=(1, 1), frame_s=0.1, bodies=bodies, zone={"penalty": -1e6, "lost": 9, "min_d": 1.5}
+    )
     noises, state = np.random.default_rng(0).normal((0.5, 0), 0.8, (10, 24, 2)), simulator.state.view(np.recarray)
     trails = [[(world.follower.x, world.follower.y), (world.leader.x, world.leader.y)] for world in state]
     rocks = [shapely.box(*(row[:2] - row[2:]), *(row[:2] + row[2:])) for row in simulator.live.boxes]
@@ -132,7 +134,7 @@ def test_every_frame_agrees_with_shapely(batch, bodies):
                 trail = shapely.LineString(trails[index])
                 away = ops.substring(trail, max(trail.length - 4, 0), trail.length).distance(centre)
                 place = 1 if away <= 0.5 else 0.5 if away <= 1 else 0.1 if trail.distance(centre) <= 0.5 else -1
-                rewards.append(-5 if centre.distance(shapely.Point(trails[index][-1])) <= 1 else place)
+                rewards.append(-5 if centre.distance(shapely.Point(trails[index][-1])) <= 1.5 else place)
                 wrong += not math.isclose(given[index], rewards[-1], rel_tol=1e-6)
     assert set(rewards) == {1, 0.5, 0.1, -1, -5}
     assert wrong <= 0.005 * len(rewards)

@@ -105,7 +105,7 @@ def test_timeouts_are_told_apart(exact, action, kind):
     assert drive(simulator, action) == "timeout" and simulator.explain(0) == kind
     figures = simulator.summarise(simulator.measures(), np.zeros(1, bool))
     assert figures["timeouts_" + kind.replace(" ", "_")] == 1
-    assert simulator.terms.idle[0] == pytest.approx(kind == "stood")
+    assert simulator.terms.idle[0] == pytest.approx(float(kind == "stood"))
 
 
 def test_people_walk_in_free_space_are_seen_and_spare_a_standing_robot(exact, save_map, rooms):

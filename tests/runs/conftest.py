@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -77,6 +78,8 @@ def spawn():
     def start(*arguments, prefix=(), **options):
         command = [*prefix, sys.executable, "-m", "trundle", *map(str, arguments)]
         options.setdefault("env", os.environ | {"TRUNDLE_THREADS": "1"})
+        # A test run in the background ignores Ctrl-C, and its children would too.
+        options.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         started.append(subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0, **options))
         return started[-1]
 

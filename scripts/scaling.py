@@ -20,15 +20,14 @@ from trundle.settings import merge
 _BASE = {
     "task": "follow",
     "steps": 204_800,
-    # Smaller rocks, so that ten times as many leave a route.
-    "env": {"sensors": "lidar", "rocks": 20, "arena": {"rock_size": 0.2, "margin": 0.3}},
+    "env": {"sensors": "lidar", "rocks": 7},
     "ppo": {"worlds": 320, "horizon": 32},
     "validation": {"episodes": 0},
 }
 CASES: dict[str, tuple[int, dict[str, Any]]] = {
     "base": (1, {}),
     "10 x worlds, as long in each": (10, {"ppo": {"worlds": 3200}, "steps": 2_048_000}),
-    "10 x obstacles": (10, {"env": {"rocks": 200}}),
+    "10 x obstacles": (10, {"env": {"rocks": 70}}),
     "10 x steps": (10, {"steps": 2_048_000}),
 }
 """How much more work each is, and its settings."""

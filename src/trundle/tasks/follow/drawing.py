@@ -57,7 +57,7 @@ def draw(simulator: "FollowSimulator", world: int) -> Array:
     for half_width, colour in ((config.zone.dev, colours.ZONE), (config.zone.eps, _CORE)):
         canvas.line(zone, colour, round(2 * half_width * canvas.scale))
     if simulator.worlds.grid is not None:
-        draw_grid(canvas, simulator.worlds.grid._replace(x=0.0, y=0.0))
+        draw_grid(canvas, simulator.worlds.grid)
     for box in simulator.live.boxes[world, :, : state.boxes].T:
         canvas.box(box[:2], 2 * box[2:], colours.OBSTACLE)
     canvas.line(route, colours.PLAN, 2)

@@ -50,6 +50,8 @@ class Worlds:
         slots = np.arange(len(ids))
         for _ in range(_TRIES_IF_GIVEN):
             slots = slots[~self._stage(layouts, slots, np.ones(len(slots), bool))]
+            if not len(slots):
+                break
         return layouts
 
     def generate(self, pool: Layouts, slots: Array, keys: Array) -> None:

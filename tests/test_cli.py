@@ -4,7 +4,11 @@ import sys
 
 import pytest
 
+from trundle.cli.eval import summary
+from trundle.cli.options import RUN_GROUPS
+from trundle.config_files import TASK_KEYS, TRAINING_KEYS
 from trundle.evaluate.episodes import wilson
+from trundle.runs.config import RunConfig
 
 
 def test_help_and_import_load_neither_torch_nor_numba():
@@ -35,6 +39,18 @@ def test_help_and_import_load_neither_torch_nor_numba():
         ("eval pretrained:follow --episodes -1", "-1 episodes"),
         ("eval pretrained:follow --suite absent.json", "does not exist"),
         ("eval baseline:dwa", "--task"),
+        ("train follow --steps 2,000", "500000, 5e6 or 5M"),
+        ("train follow --steps inf", "500000, 5e6 or 5M"),
+        ("train follow --steps 1e30", "500000, 5e6 or 5M"),
+        ("train follow --sensors rays", "as in --env.sensors"),
+        ("train follow --ppo.hidden [64, 64]", "needs quotes"),
+        ("train follow --pop.hidden 8", "did you mean 'ppo'"),
+        ("train follow --out.dir here", "Unknown group of settings 'out'"),
+        ("eval pretrained:follow --epsiodes 3", "did you mean --episodes"),
+        ("eval pretrained:follow --report.episodes 3", "is for training"),
+        ("eval pretrained:follow --report cut.toml", "ends in .html"),
+        ("watch pretrained:follow --width.px 3", "Unknown group of settings 'width'"),
+        ("sweep cut.toml --job 2", "did you mean --jobs"),
     ],
 )
 def test_a_mistake_gets_one_sentence_and_writes_nothing(cli, tmp_path, monkeypatch, command, cause):
@@ -46,6 +62,28 @@ def test_a_mistake_gets_one_sentence_and_writes_nothing(cli, tmp_path, monkeypat
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["cut.toml"]
 
 
+@pytest.mark.parametrize("verb", ["eval pretrained:follow", "play follow", "detect absent.png"])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("env = 3", "must be a table"),
+        ("task = 3", "must be a name"),
+        ("sensors = 'rays'", "bad.toml: Unknown setting 'sensors'"),
+        ("format = 'trundle-run/9'", "upgrade trundle"),
+    ],
+)
+def test_every_verb_checks_its_config(cli, tmp_path, verb, text, cause):
+    (tmp_path / "bad.toml").write_text(text)
+    result = cli(*verb.split(), "--config", tmp_path / "bad.toml")
+    assert result.code == 2 and cause in result.err
+
+
+def test_the_lists_of_keys_are_the_configs_own():
+    fields = RunConfig.model_fields
+    assert {*TASK_KEYS, *TRAINING_KEYS} == {*fields, "steps"}
+    assert set(RUN_GROUPS) == {name for name, field in fields.items() if hasattr(field.annotation, "model_fields")}
+
+
 def test_eval_prints_one_object(cli):
     score = json.loads(
         cli(
@@ -54,6 +92,19 @@ def test_eval_prints_one_object(cli):
     )
     assert (score["task"], score["episodes"], sum(score["outcomes"].values())) == ("follow", 20, 20)
     assert score["ci95"][0] < score["success_rate"] == score["outcomes"]["success"] / 20 >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("task", "rate", "start"),
+    [
+        ("Pendulum-v1", 0, "mean reward -26,880 in 1 episode;"),
+        ("Reach-v0", 1, "100.0% success in 1 episode "),
+        ("donkey", 0, "0.0% success"),
+    ],
+)
+def test_an_environment_with_no_notion_of_success_is_summed_up_by_reward(task, rate, start):
+    score = {"task": task, "episodes": 1, "success_rate": rate, "ci95": [0, 1], "mean_reward": -26880.2}
+    assert summary(score).startswith(f"{task}: {start}")
 
 
 def test_wilsons_interval():

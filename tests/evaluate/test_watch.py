@@ -8,6 +8,7 @@ from PIL import Image
 
 import trundle
 from trundle.evaluate.movie import write_movie
+from trundle.evaluate.screen import _wrap
 
 ONE_SECOND = "--env.max_steps", 10, "--env.dt", 0.1
 SHORT = "baseline:dwa", "--task", "navigate", *ONE_SECOND
@@ -38,6 +39,11 @@ def test_an_mp4_holds_the_frames_that_went_in(tmp_path):
     facts, *frames = imageio_ffmpeg.read_frames(tmp_path / "a.mp4")
     assert (facts["size"], facts["fps"]) == ((48, 32), 5)
     np.testing.assert_allclose([list(frame[:3]) for frame in frames], colours, atol=6)
+
+
+def test_a_narrow_readout_keeps_figures_with_their_units():
+    for readout in ("leader 0.32 m/s   gap 5.2 m", "leader 0.32 m/s, gap 5.2 m"):
+        assert _wrap(readout, 25)[1].split() == ["gap", "5.2", "m"]
 
 
 def test_a_video_that_fails_leaves_the_old_file(tmp_path):

@@ -3,13 +3,15 @@ import os
 import runpy
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 
 import trundle
 from trundle.runs.folder import locked
 from trundle.runs.sweep_plan import read_plan
-from trundle.runs.sweep_results import Result, interval, write_results
+from trundle.runs.sweep_results import Result, _score, interval, write_results
 
 ROOT = Path(__file__).parents[2]
 TROUBLE = """
@@ -81,9 +83,24 @@ def test_finished_runs_are_skipped_and_never_taken_for_others(small, write_toml,
         trundle.sweep(write_toml(small(report={"episodes": 8})), out=out)
 
 
+def test_a_test_is_scored_again_when_its_map_is_repainted(write_toml, tmp_path, monkeypatch):
+    keys = "image: walls.png\nresolution: 1\norigin: [0, 0, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.1"
+    (office := tmp_path / "office.yaml").write_text(keys)
+    plan = read_plan(write_toml({"task": "follow", "tests": {"office": {"env": {"map": str(office)}}}}), tmp_path)
+    plan.jobs[0].folder.path.mkdir()
+    plan.jobs[0].folder.policy.touch()
+    calls = iter(range(9))
+    monkeypatch.setattr("trundle.runs.sweep_results.score", lambda *_, **__: SimpleNamespace(to_json=calls.__next__))
+    scores = []
+    for grey in (254, 254, 0):
+        Image.new("L", (4, 4), grey).save(tmp_path / "walls.png")
+        scores.append(_score(plan.jobs[0], plan.tests["office"]))
+    assert scores == [0, 0, 1]
+
+
 def test_the_grid_goes_seed_by_seed_and_over_the_shared_settings(tmp_path):
     (file := tmp_path / "grid.toml").write_text(
-        'task = "follow"\nseeds = [4, 2]\nsteps = 99\nenv.rocks = 3\n'
+        'format = "trundle-sweep/1"\ntask = "follow"\nseeds = [4, 2]\nsteps = 99\nenv.rocks = 3\n'
         '[grid]\nenv.sensors = ["rays", "radar"]\n"env.rocks" = [7]\nalgo = ["sac"]'
     )
     jobs = read_plan(file, tmp_path).jobs
@@ -113,6 +130,8 @@ def test_the_grid_goes_seed_by_seed_and_over_the_shared_settings(tmp_path):
         ("tests.a.suit = 'file.json'", "did you mean 'tests.a.suite'"),
         ("tests.a.suite = 'absent.json'", "absent.json does not exist"),
         ("tests.a.preset = 'nowhere'", "paper-a"),
+        ("tests.a.split = 'train'", "'test' or 'validation'"),
+        ("format = 'trundle-sweep/2'", "reads trundle-sweep/1"),
         ("tests.test.episodes = 3", "rename it"),
         ("files = ['absent.yaml']", "absent.yaml"),
         ("config = 'absent.toml'", "absent.toml"),

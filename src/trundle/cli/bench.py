@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Any
 
-from trundle.cli.options import add_settings
+from trundle.cli.options import RUN_GROUPS, add_settings
 
 _TITLES = {
     "simulator": "Simulator: {worlds:,} worlds through make_vec, uniform random actions, resets included",
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", metavar="S", type=float, default=3.0, help="for each figure (default 3)")
     parser.add_argument("--no-peers", action="store_true", help="leave IR-SIM, Stable-Baselines3 and SBX out")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_settings(parser)
+    add_settings(parser, RUN_GROUPS)
 
 
 def summary(result: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from trundle.cli.options import add_settings
-from trundle.errors import UserError
+from trundle.config_files import read_task_settings
 
 _LISTED = 20  # Frames with no line that the last sentence names.
 
@@ -27,13 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from trundle.evaluate.detections import detect
-    from trundle.runs.config import read_config
     from trundle.tasks.lane.config import TASK
 
-    for key in args.settings.keys() - {"env"}:
-        raise UserError(f"The settings under '{key}' do not apply here; write them as --env.hough.votes.")
-    layers = read_config(args.config).get("env", {}), args.settings.get("env", {})
-    config = TASK.configure(args.preset, *layers, prefix="env.")
+    given = read_task_settings(args.config, preset=args.preset, **args.settings)
+    config = TASK.configure(given.get("preset"), given["env"], prefix="env.")
     found = []
     for name, column in detect(args.path, args.detector, config, args.out, args.show):
         found.append({"file": name, "x": column})

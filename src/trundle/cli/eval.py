@@ -15,16 +15,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
 def summary(score: dict[str, Any]) -> str:
     """`Score.to_json()` for people."""
+    from trundle.evaluate.episodes import has_success
+
     rest = dict(score)
     task, episodes, rate, (low, high) = (rest.pop(key) for key in ("task", "episodes", "success_rate", "ci95"))
-    lines = [f"{task}: {rate:.1%} success in {episodes} episodes (95% interval {low:.1%} to {high:.1%})"]
+    counted = f"{episodes} episode{'s' * (episodes != 1)}"
+    if has_success(task, rate):
+        lines = [f"{task}: {rate:.1%} success in {counted} (95% interval {low:.1%} to {high:.1%})"]
+    else:
+        lines = [f"{task}: mean reward {_figure(rest.pop('mean_reward'))} in {counted}; none reported is_success"]
     for name, value in rest.items():
         if isinstance(value, dict) and value:
             lines.append(f"  {name}: " + ", ".join(f"{key} {count}" for key, count in value.items()))
         elif isinstance(value, int | float):
-            lines.append(f"  {name}: {value:.4g}")
+            lines.append(f"  {name}: {_figure(value)}")
     return "\n".join(lines)
 
 

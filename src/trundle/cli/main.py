@@ -41,7 +41,7 @@ def _dispatch(verb: str, arguments: list[str]) -> None:
     if verb not in VERBS:
         raise unknown("verb", verb, VERBS)
     module = importlib.import_module(f"trundle.cli.{verb}")
-    parser = Parser(prog=f"trundle {verb}", description=VERBS[verb], allow_abbrev=False)
+    parser = Parser(prog=f"trundle {verb}", description=VERBS[verb], allow_abbrev=False, conflict_handler="resolve")
     module.add_arguments(parser)
     from trundle.cli.options import parse
 

@@ -1,18 +1,22 @@
 """Options that several verbs share, and a flag for every setting."""
 
 import argparse
+import difflib
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
+from trundle.errors import UserError, unknown
 from trundle.runs.plugins import load_plugin
 from trundle.settings import nest
 
 POLICY_HELP = "a run folder, an .onnx file, pretrained:NAME or baseline:NAME"
+RUN_GROUPS = ("env", "net", "ppo", "sac", "validation", "report")
 
 
-def add_settings(parser: argparse.ArgumentParser) -> None:
-    """`--preset`, `--config` and `--plugin`. Any dotted flag then lands in `args.settings`, as nested tables."""
+def add_settings(parser: argparse.ArgumentParser, groups: tuple[str, ...] = ("env",)) -> None:
+    """`--preset`, `--config` and `--plugin`. Dotted flags in `groups` land in `args.settings`, as nested tables."""
     parser.add_argument("--preset", metavar="NAME", help="a named set of the task's settings")
     parser.add_argument("--config", metavar="FILE.toml", help="settings to lay over the preset")
     parser.add_argument(
@@ -22,7 +26,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="your own Python file or module, with reward terms, encoders or environments",
     )
-    parser.set_defaults(settings={})
+    parser.set_defaults(settings={}, groups=groups)
     parser.epilog = "Every setting is a flag too, such as `--env.sensors rays`; `trundle train TASK --help` lists them."
 
 
@@ -34,6 +38,7 @@ def add_episode_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", metavar="N", type=int, default=0, help="which worlds (default 0)")
     parser.add_argument(
         "--split",
+        type=str.lower,
         choices=("test", "validation"),
         default="test",
         help="tune on validation worlds, report on test",
@@ -55,19 +60,47 @@ def _value(text: str) -> Any:
     return value if isinstance(value, int | float | str | list | dict) else text
 
 
+def _parse_plain(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
+    args, strays = parser.parse_known_args(arguments)
+    if strays:
+        parser.error(_stray_message(parser, strays))
+    return args
+
+
+def _stray_message(parser: argparse.ArgumentParser, strays: list[str]) -> str:
+    stray = next((word.partition("=")[0] for word in strays if word.startswith("--")), None)
+    if stray is None:
+        return f"unexpected argument '{strays[0]}' (a value with spaces needs quotes)"
+    hint = ""
+    if nearest := difflib.get_close_matches(stray.lower(), re.findall(r"--[\w-]+", parser.format_usage()), 1, 0.8):
+        hint = f" (did you mean {nearest[0]}?)"
+    elif parser.get_default("groups"):
+        hint = " (a setting's flag begins with its group, as in --env.sensors)"
+    return f"unknown flag {stray}{hint}"
+
+
+def _check_group(flag: str, groups: tuple[str, ...]) -> None:
+    group = flag[2:].partition(".")[0]
+    if group in RUN_GROUPS and group not in groups:
+        raise UserError(f"The flag {flag} is for training; leave it out, as only --env settings apply here.")
+    if group not in groups:
+        raise unknown("group of settings", group, groups)
+
+
 def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
     if parser.get_default("settings") is None:
-        return parser.parse_args(arguments)
+        return _parse_plain(parser, arguments)
     plain, dotted, rest = [], {}, iter(arguments)
     for argument in rest:
         flag, equals, text = argument.partition("=")
         if not (flag.startswith("--") and "." in flag):
             plain.append(argument)
             continue
+        _check_group(flag, parser.get_default("groups"))
         if not equals and (text := next(rest, "--")).startswith("--"):
             parser.error(f"the flag {flag} needs a value")
         dotted[flag[2:].replace("-", "_")] = _value(text)
-    args = parser.parse_args(plain)
+    args = _parse_plain(parser, plain)
     args.settings = nest(dotted)
     if ":" in (getattr(args, "task", None) or ""):  # Gymnasium's "module:Env-v0".
         module, args.task = args.task.split(":", 1)

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _show(result: Any, done: int, total: int) -> None:
-    from trundle.evaluate.report import has_success
+    from trundle.evaluate.episodes import has_success
 
     scores = ", ".join(
         f"{test} {score['success_rate']:.1%}"

@@ -1,18 +1,18 @@
 """`trundle train`."""
 
 import argparse
+import contextlib
 import json
 import shlex
 import sys
 import time
 from typing import Any
 
-from trundle.cli.options import add_settings
+from trundle.cli.options import RUN_GROUPS, add_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     # `--help` is an ordinary flag here, so that it can list the settings of the task and preset given with it.
-    parser._optionals.conflict_handler = "resolve"
     parser.add_argument("-h", "--help", action="store_const", const=parser, help="show this; with a TASK, its settings")
     parser.add_argument("task", metavar="TASK", nargs="?", help="follow, navigate, waypoints, lane or a Gymnasium id")
     parser.add_argument("--algo", metavar="ppo|sac", help="the learner")
@@ -23,15 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--init", metavar="RUN", help="start from another run's weights")
     parser.add_argument("--device", metavar="NAME", help="auto (default), cpu, cuda or cuda:N")
     parser.add_argument("--threads", metavar="N", type=int, help="default: every core")
-    add_settings(parser)
+    add_settings(parser, RUN_GROUPS)
 
 
 def count(text: str) -> int:
     scale = {"k": 10**3, "m": 10**6}.get(text[-1:].lower(), 1)
-    number = float(text[:-1] if scale > 1 else text) * scale
-    if not abs(number) < 2**62:
-        raise ValueError(text)
-    return round(number)
+    with contextlib.suppress(ValueError):
+        if abs(number := float(text[:-1] if scale > 1 else text) * scale) < 2**62:
+            return round(number)
+    raise argparse.ArgumentTypeError(f"'{text}' is no count such as 500000, 5e6 or 5M")
 
 
 def _show_settings(args: argparse.Namespace) -> None:
@@ -47,7 +47,7 @@ def _show_settings(args: argparse.Namespace) -> None:
 class _Display:
     """A live bar on a terminal, and a line every few seconds in a log."""
 
-    def __init__(self) -> None:
+    def __init__(self, task: str | None) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn
 
@@ -56,7 +56,13 @@ class _Display:
             BarColumn(20), TextColumn("{task.description}"), console=console, disable=not console.is_terminal
         )
         self._task = self.bar.add_task("Starting")
-        self._printed = 0.0
+        self._printed, self._task_name = 0.0, task
+
+    def _has_success(self, success: float) -> bool:
+        from trundle.evaluate.episodes import has_success
+        from trundle.tasks.task import get_task
+
+        return self._task_name is None or has_success(get_task(self._task_name).name, success)
 
     def __call__(self, progress: Any) -> None:
         if not progress.steps_per_s:
@@ -66,7 +72,7 @@ class _Display:
         text += f"  {progress.steps_per_s:,.0f} steps/s"
         if progress.validation:
             success, reward = (progress.validation[f"validation/{key}"] for key in ("success", "reward"))
-            text += f"  validation {success:.1%}, reward {reward:.1f}"
+            text += f"  validation {f'{success:.1%}, ' * self._has_success(success)}reward {reward:.1f}"
         self.bar.update(self._task, description=text, completed=progress.steps, total=progress.total)
         if self.bar.disable and (progress.saved or time.monotonic() - self._printed > 10):
             self._printed = time.monotonic()
@@ -83,7 +89,7 @@ def run(args: argparse.Namespace) -> None:
     from trundle.runs.api import train
 
     keys = ("task", "out", "resume", "config", "threads", "preset", "algo", "steps", "seed", "device", "init")
-    display = _Display()
+    display = _Display(args.task)
     try:
         display.bar.start()
         finished = train(on_progress=display, **{key: getattr(args, key) for key in keys} | args.settings)

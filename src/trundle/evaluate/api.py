@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from trundle.errors import UserError
 from trundle.evaluate.episodes import Score
 from trundle.evaluate.trial import prepare
 
@@ -18,6 +19,8 @@ def score(
     `options` are `task`, `suite`, `seed`, `split`, `preset`, `config` and `env` (a dict of task settings).
     `report` names an HTML page to write.
     """
+    if report and (Path(report).suffix.lower() not in (".html", ".htm") or Path(report).is_dir()):
+        raise UserError(f"Cannot write a report to {report}; give a file name that ends in .html.")
     trial = prepare(policy, **options)
     result = trial.run(episodes, PICTURES if report else 0)
     if report:

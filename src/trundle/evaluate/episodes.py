@@ -10,7 +10,7 @@ import numpy as np
 
 from trundle.sim.portable import Array
 from trundle.tasks.simulator import RUNNING, Simulator
-from trundle.tasks.task import Driver
+from trundle.tasks.task import GYM_IDS, Driver
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,11 @@ class Episode:
     @property
     def reward(self) -> float:
         return sum(self.terms.values())
+
+
+def has_success(task: str, successes: float) -> bool:
+    """Most of Gymnasium's environments have no notion of success, and are judged by reward."""
+    return task in (*GYM_IDS, "donkey") or successes > 0
 
 
 def wilson(successes: int, trials: int) -> tuple[float, float]:

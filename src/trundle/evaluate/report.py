@@ -9,18 +9,12 @@ from typing import Any
 import numpy as np
 
 from trundle.evaluate.charts import Rows, chart, column
-from trundle.evaluate.episodes import Episode, Score
+from trundle.evaluate.episodes import Episode, Score, has_success
 from trundle.evaluate.pages import write_page
 from trundle.evaluate.trial import Trial
 from trundle.settings import describe
-from trundle.tasks.task import GYM_IDS
 
 MAX_LISTED = 500
-
-
-def has_success(task: str, successes: float) -> bool:
-    """Most of Gymnasium's environments have no notion of success, and are judged by reward."""
-    return task in GYM_IDS or successes > 0
 
 
 def write_report(

@@ -1,6 +1,7 @@
 """A world's picture above a strip of live figures."""
 
 import functools
+import re
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,11 @@ def _text_line(width: int, text: str, colour: str, note: str = "", note_colour: 
     return np.asarray(line)
 
 
+def _wrap(readout: str, letters: int) -> list[str]:
+    """Lines that break at a comma or a wide gap, so that a figure stays with its name and its unit."""
+    return textwrap.wrap(re.sub(r"(?<![, ]) (?! )", "\N{NO-BREAK SPACE}", readout), letters)
+
+
 class Screen:
     """Frames of a simulator's first world. The first fixes their size, which has even sides as MP4 needs."""
 
@@ -43,7 +49,7 @@ class Screen:
         self._size = width // 2 * 2, max(2, round(rows * width / columns / 2) * 2)
         self._letters = int((width - 2 * _MARGIN) / _font().getlength("0"))
         readout = simulator.readout(0)
-        self._readout_lines = len(textwrap.wrap(f"{readout} 0000", self._letters)) if readout else 0
+        self._readout_lines = len(_wrap(f"{readout} 0000", self._letters)) if readout else 0
 
     def frame(self, note: str = "") -> Array:
         """`note` stands where the outcome will, while the episode runs."""
@@ -55,7 +61,7 @@ class Screen:
         if outcome != "running":
             note, colour = outcome, _GOOD if outcome == "success" else _BAD
         figures = f"step {simulator.length[0]:<5d} reward {simulator.returns(0).sum():.1f}"
-        readout = textwrap.wrap(simulator.readout(0), self._letters) + [""] * self._readout_lines
+        readout = _wrap(simulator.readout(0), self._letters) + [""] * self._readout_lines
         lines = [
             _text_line(width, figures, _TEXT, note, colour),
             *(_text_line(width, text, _FAINT) for text in readout[: self._readout_lines]),

@@ -11,30 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from trundle.config_files import read_task_settings
 from trundle.deploy.policy import Policy, fits, load_policy
 from trundle.errors import UserError, unknown
 from trundle.evaluate.episodes import Score, run_episodes
-from trundle.settings import Layer, describe, merge, read_toml
+from trundle.settings import Layer, describe
 from trundle.sim.portable import Array
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import GYM_IDS, Driver, Split, Suite, Task, TaskConfig, get_task
 
 DEFAULT_EPISODES = 100
 MAX_EPISODES = 1_000_000
-_TRAINING_KEYS = (
-    "format",
-    "unset",
-    "algo",
-    "steps",
-    "seed",
-    "device",
-    "init",
-    "net",
-    "ppo",
-    "sac",
-    "validation",
-    "report",
-)
+SPLITS = ("test", "validation")
+"""Those that give each episode a world of its own. Training draws from a pool."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +39,11 @@ class Trial:
     """What follows `trundle watch` or `trundle eval` to get these same episodes."""
 
     def simulator(self, num_worlds: int) -> Simulator[Any]:
-        return self.task.simulate(self.config, num_worlds, self.seed, self.split, self.suite)
+        simulator = self.task.simulate(self.config, num_worlds, self.seed, self.split, self.suite)
+        is_foreign = isinstance(self.policy, Policy) and self.policy.task is None
+        if is_foreign and (warning := simulator.foreign_policy_warning()):
+            warnings.warn(warning, stacklevel=2)
+        return simulator
 
     def driver(self, simulator: Simulator[Any]) -> Driver:
         """Call after `simulator.start`: a baseline may keep state for the episode."""
@@ -64,6 +57,12 @@ class Trial:
             episodes = len(self.suite.names) if self.suite else DEFAULT_EPISODES
         if not 1 <= episodes <= MAX_EPISODES:
             raise UserError(f"Cannot run {episodes} episodes; ask for 1 to {MAX_EPISODES:,}.")
+        if self.suite and episodes > len(self.suite.names):
+            warnings.warn(
+                f"{episodes} episodes repeat the suite's {len(self.suite.names)}, so the interval is narrower than "
+                "those worlds warrant.",
+                stacklevel=2,
+            )
         simulator = self.simulator(min(episodes, self.task.simulator_class(self.config).max_batch))
         try:
             return run_episodes(self.task.name, simulator, self.driver, episodes, pictures)
@@ -88,8 +87,6 @@ def _onnx_driver(policy: Policy, simulator: Simulator[Any], task: str) -> Driver
             f"The policy {policy.path} maps {policy.inputs} to actions {policy.action_shape}, but {task} with these "
             f"settings gives {offered} and takes {shape}; use the settings that it was trained with."
         )
-    if policy.task is None and simulator.episode[0] == 0 and (warning := simulator.foreign_policy_warning()):
-        warnings.warn(warning, stacklevel=2)
     actions = np.zeros((simulator.num_worlds, *shape), np.float32)
 
     def drive(simulator: Simulator[Any]) -> Array:
@@ -125,14 +122,15 @@ def _departures(settings: Layer, base: Layer) -> dict[str, Any]:
     }
 
 
-def read_settings(config: str | Path | None, **given: Any) -> dict[str, Any]:
-    """`task`, `preset` and `env` from a config file, under those given. What only training reads is passed over."""
-    layers = merge(read_toml(Path(config)) if config else {}, {key: value for key, value in given.items() if value})
-    for key in layers.keys() - {"task", "preset", "env", *_TRAINING_KEYS}:
-        raise unknown("setting", key, ("task", "preset", "env", *_TRAINING_KEYS))
-    if not isinstance(layers.setdefault("env", {}), dict):
-        raise UserError("Setting env must be a table of the task's settings; write it as [env].")
-    return layers
+def configure(
+    task: Task, preset: str | None, own: Layer, suite: str | Path | None, env: Layer
+) -> tuple[TaskConfig, Suite | None]:
+    """A task's settings and the suite's episodes. The suite's rules go over `own`, and `env` over both."""
+    config = task.configure(preset, own, env, prefix="env.")
+    if suite is None:
+        return config, None
+    episodes = task.simulator_class(config).read_suite(Path(suite), config)
+    return task.configure(preset, own, episodes.settings, env, prefix="env."), episodes
 
 
 def prepare(
@@ -149,7 +147,9 @@ def prepare(
     """Settings apply in this order: the policy's own, the preset, the suite's rules, the config file, `env`."""
     for key in settings.keys() - {"env"}:
         raise UserError(f"The settings under '{key}' do not apply here; only env settings do, such as --env.sensors.")
-    given, name = read_settings(config, task=task, preset=preset, **settings), str(policy)
+    if split not in SPLITS:
+        raise unknown("split", split, SPLITS)
+    given, name = read_task_settings(config, task=task, preset=preset, **settings), str(policy)
     loaded = name.partition(":")[2].lower() if name.lower().startswith("baseline:") else load_policy(policy)
     found, chosen = _find_task(name, loaded, given.get("task")), given.get("preset")
     own: Layer = {}
@@ -158,11 +158,7 @@ def prepare(
         if chosen:  # The policy keeps its sensors and the like, and the new preset decides the rest.
             own = _departures(own, found.configure(loaded.preset).model_dump(mode="json"))
         chosen = chosen or loaded.preset
-    resolved = found.configure(chosen, own, given["env"], prefix="env.")
-    episodes = None
-    if suite is not None:
-        episodes = found.simulator_class(resolved).read_suite(Path(suite), resolved)
-        resolved = found.configure(chosen, own, episodes.settings, given["env"], prefix="env.")
+    resolved, episodes = configure(found, chosen, own, suite, given["env"])
 
     flags = {"task": task, "preset": preset, "config": config, "suite": suite, "seed": seed or None}
     flags["split"] = None if split == "test" else split

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from trundle.config_files import read_task_settings
 from trundle.errors import UserError
 from trundle.evaluate.movie import check_movie_path, write_movie
 from trundle.evaluate.screen import Screen
-from trundle.evaluate.trial import Trial, prepare, read_settings
+from trundle.evaluate.trial import Trial, configure, prepare
 from trundle.evaluate.window import Window
 from trundle.sim.portable import Array
 from trundle.tasks.simulator import RUNNING, Simulator
@@ -59,11 +60,8 @@ def play(
 ) -> str:
     """Drive a task's test worlds with the arrow keys. Returns the last episode's outcome."""
     _check(episode, speed, width)
-    found, given = get_task(task), read_settings(settings.pop("config", None), **settings)
-    config, episodes = found.configure(given.get("preset"), given["env"], prefix="env."), None
-    if suite is not None:
-        episodes = found.simulator_class(config).read_suite(suite, config)
-        config = found.configure(given.get("preset"), episodes.settings, given["env"], prefix="env.")
+    found, given = get_task(task), read_task_settings(settings.pop("config", None), **settings)
+    config, episodes = configure(found, given.get("preset"), {}, suite, given["env"])
     with (
         closing(Window(f"trundle: {found.name}", "")) as window,
         closing(found.simulate(config, 1, seed, "test", episodes)) as simulator,

@@ -8,18 +8,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
 from trundle.errors import UserError, unknown
-from trundle.evaluate.trial import MAX_EPISODES
+from trundle.evaluate.trial import MAX_EPISODES, configure
 from trundle.runs.config import RunConfig, read_config
 from trundle.runs.folder import RunFolder
 from trundle.runs.starting import first_difference, resolve_new
 from trundle.settings import Layer, Settings, build, merge, nest, read_toml
-from trundle.tasks.task import Split, get_task
+from trundle.tasks.task import get_task
 
+FORMAT = "trundle-sweep/1"
 MAX_RUNS = 10_000
 OWN_TESTS = ("validation", "test")
 """The scores that a run makes by itself."""
@@ -32,7 +33,7 @@ class Test(Settings):
     suite: str | None = None
     episodes: int | None = Field(None, ge=1, le=MAX_EPISODES)
     seed: int = Field(0, ge=0, lt=2**63)
-    split: Split = "test"
+    split: Literal["test", "validation"] = "test"
     preset: str | None = None
     env: dict[str, Any] = Field(default_factory=dict)
 
@@ -68,6 +69,8 @@ class Plan:
 
 def read_plan(path: Path, out: Path) -> Plan:
     tables = read_toml(path, "sweep file")
+    if (version := tables.pop("format", FORMAT)) != FORMAT:
+        raise UserError(f"The sweep file {path} has the format {version}, and this trundle reads {FORMAT}; check it.")
     try:
         plan = _plan(path.stem, tables, out)
     except UserError as error:
@@ -133,9 +136,7 @@ def _test(name: str, table: Any) -> Test:
 
 def _check_test(test: Test, config: RunConfig) -> None:
     task, own = get_task(config.task), {} if test.preset else config.env.model_dump(mode="json")
-    env = task.configure(test.preset or config.preset, own, test.env, prefix="env.")
-    if test.suite is not None:
-        task.simulator_class(env).read_suite(Path(test.suite), env)
+    configure(task, test.preset or config.preset, own, test.suite, test.env)
 
 
 def _text(value: Any) -> str:

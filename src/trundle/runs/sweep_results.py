@@ -14,16 +14,19 @@ from urllib.parse import quote
 import numpy as np
 from scipy.special import stdtrit
 
+from trundle import __version__
 from trundle.errors import UserError
 from trundle.evaluate.api import score
 from trundle.evaluate.charts import chart, column, mean_line
+from trundle.evaluate.episodes import has_success
 from trundle.evaluate.pages import write_page
-from trundle.evaluate.report import has_success
 from trundle.files import write_text
+from trundle.formats.maps import read_map
 from trundle.runs.metrics import Row, read_metrics
 from trundle.runs.sweep_plan import Job, Plan, Test, label
 
 _MEASURES = ("success_rate", "mean_reward")
+_FILE_SETTINGS = ("map", "route", "track", "perception")
 _LINES = 10
 """In a chart, at most: there are as many colours."""
 
@@ -57,9 +60,9 @@ def collect(job: Job, tests: Mapping[str, Test], error: str | None) -> Result:
 
 
 def _score(job: Job, test: Test) -> dict[str, Any]:
-    """Kept in the run's folder, under a name that changes with the test, its suite or the policy."""
-    digest = hashlib.sha256(test.model_dump_json().encode() + job.folder.policy.read_bytes())
-    for file in _files(Path(test.suite)) if test.suite else ():
+    """Kept in the run's folder, under a name that changes with the test, the files that it reads or trundle."""
+    digest = hashlib.sha256((__version__ + test.model_dump_json()).encode() + job.folder.policy.read_bytes())
+    for file in _files(test, job.config.env.model_dump(mode="json") | test.env):
         digest.update(file.read_bytes())
     kept = job.folder.path / "scores" / f"{digest.hexdigest()[:16]}.json"
     with contextlib.suppress(OSError, ValueError):
@@ -69,8 +72,11 @@ def _score(job: Job, test: Test) -> dict[str, Any]:
     return figures
 
 
-def _files(path: Path) -> list[Path]:
-    return sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+def _files(test: Test, env: Mapping[str, Any]) -> list[Path]:
+    paths = [Path(name) for name in (test.suite, *map(env.get, _FILE_SETTINGS)) if name]
+    if env.get("map") and (image := read_map(env["map"], obey_free_thresh=True).image):
+        paths.append(image)
+    return [file for path in paths for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
 
 
 def interval(values: Sequence[float], share: bool = False) -> tuple[float, float | None, float | None]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from trundle.errors import UserError
 from trundle.files import read_text
@@ -38,7 +38,7 @@ class Episode(BaseModel):
 
 class _SuiteFile(BaseModel):
     format: Literal["trundle-suite/1"]
-    task: Annotated[str, AfterValidator(str.lower), Field(pattern="(?i)^follow$")]
+    task: Annotated[Literal["follow"], BeforeValidator(lambda name: str(name).strip().lower())]
     size_m: tuple[Side, Side]
     time_limit_s: float = Field(gt=0, le=3600)
     episodes: list[Episode] = Field(min_length=1, max_length=MAX_PIECES)
@@ -51,10 +51,22 @@ def read_suite(path: Path) -> Suite:
         error = failure.errors()[0]
         if error["type"] == "json_invalid":
             raise UserError(f"The suite {path} is cut off or is not JSON ({error['ctx']['error']}); mend it.") from None
+        if error["loc"] == ("format",) and str(error["input"]).startswith("trundle-suite/"):
+            raise UserError(f"The suite {path} has the format {error['input'][:40]}; upgrade trundle.") from None
         place = ".".join(map(str, error["loc"])) or "its top"
         raise UserError(f"The suite {path} is no suite for follow: mend {place} ({error['msg']}).") from None
     settings = {"time_limit": found.time_limit_s, "arena": {"size": found.size_m}, "route": None}
     return Suite([episode.name for episode in found.episodes], found.episodes, settings)
+
+
+def _check_inside(episode: Episode, size: tuple[float, float]) -> None:
+    """Or a suite in other units, or round another origin, would score as the policy's failures."""
+    points = np.array([episode.leader[:2], episode.follower[:2], *episode.route])
+    for x, y in points[((points < 0) | (points > size)).any(axis=1)][:1]:
+        raise UserError(
+            f"Episode {episode.name[:60]!r} of the suite has a start or a waypoint at ({x:g}, {y:g}), outside its "
+            f"{size[0]:g} x {size[1]:g} m; give metres from the world's corner, or raise size_m."
+        )
 
 
 def _stand(body: Any, x: float, y: float, heading: float) -> None:
@@ -76,6 +88,8 @@ def lay_out(episodes: list[Episode], origin: Array, size: tuple[float, float] | 
         )
     layouts = empty_layouts(len(episodes), *most)
     for episode, world, boxes, route in zip(episodes, *layouts, strict=True):
+        if size is not None:
+            _check_inside(episode, size)
         world["boxes"], world["waypoints"] = len(episode.boxes), len(episode.route)
         world["border"] = (-1e6, -1e6, 1e6, 1e6) if size is None else (0, 0, *size)
         boxes[:, : len(episode.boxes)] = ((np.reshape(episode.boxes, (-1, 4)) - (*origin, 0, 0)) * (1, 1, 0.5, 0.5)).T

@@ -63,3 +63,11 @@ def test_the_pilot_stops_on_bad_input_and_goes_on_after(spoil, status):
 def test_the_pilot_refuses_another_tasks_policy():
     with pytest.raises(UserError, match="not one for follow"):
         FollowPilot("pretrained:navigate")
+
+
+def test_a_sighting_counts_once():
+    repeated, single = FollowPilot("pretrained:follow-field"), FollowPilot("pretrained:follow-field")
+    first = inputs(0.0)
+    assert repeated.step(*first) == single.step(*first)
+    scan, odometry, _, now = inputs(0.3, x=0.1)
+    assert repeated.step(scan, odometry, first[2], now) == single.step(scan, odometry, None, now) != (0, 0)

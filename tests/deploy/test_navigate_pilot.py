@@ -88,3 +88,21 @@ def test_it_needs_neither_torch_nor_numba():
         "print({'torch', 'numba', 'cv2', 'shapely', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("ending", ["arrived", "no goal"])
+def test_a_path_that_is_given_again_is_driven_from_where_the_robot_is(pilot, ending):
+    """North, then east. A pilot that took itself to be on the second leg would turn right at the start."""
+    path, north = [(0, 0), (0, 4), (4, 4)], AT_REST._replace(heading=math.pi / 2)
+    first = pilot.step(OPEN, north, path, 0.0)
+    for x, y in [*((0, y) for y in range(5)), *((x, 4) for x in range(4))]:
+        pilot.step(OPEN, north._replace(x=x, y=y), path, 0.0)
+    pilot.step(OPEN, north._replace(x=4, y=4), path if ending == "arrived" else None, 0.0)
+    assert pilot.status == ending
+    assert pilot.step(OPEN, north, path, 0.0) == first
+
+
+@pytest.mark.parametrize("mount", [(0, math.nan, 0), (0.1, 0)])
+def test_a_mount_that_is_not_three_numbers_is_refused(mount):
+    with pytest.raises(UserError, match="mount cannot be"):
+        NavigatePilot("pretrained:turtlebot4", mount)

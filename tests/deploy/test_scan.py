@@ -73,3 +73,8 @@ def test_a_narrow_scanner_is_warned_of():
 )
 def test_freshness(time, answer):
     assert stale(10.0, 0.5, scan=time) == answer
+
+
+def test_returns_outside_the_policy_s_field_are_left_out():
+    readings = np.where(np.abs(ANGLES) < math.pi / 2, 3.0, 1.0)
+    np.testing.assert_allclose(Resampler(ANGLES[18:54], 5.0)(like_the_policy_s(readings)), 3.0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.deploy.policy import Policy, load_policy
-from trundle.deploy.scan import STOP, Command, Odometry, Resampler, Scan, stale
+from trundle.deploy.scan import STOP, Command, Odometry, Resampler, Scan, stale, unusable
 from trundle.errors import UserError
 from trundle.sim.geometry import ray_box
 from trundle.sim.portable import Array
@@ -79,29 +79,29 @@ class FollowPilot:
 
         `leader` is the latest sighting, or None. A sighting counts once, as if made from the present pose.
         """
-        if scan is None or odometry is None:
-            return self._stop("no scan" if scan is None else "no odometry")
-        if problem := stale(now, self.timeout, scan=scan.time, odometry=odometry.time):
+        if problem := unusable(scan, odometry, now, self.timeout):
             return self._stop(problem)
-        if not all(map(math.isfinite, odometry)):
-            return self._stop("faulty odometry")
+        assert scan is not None and odometry is not None
         memory, pose = self._memory, np.array([odometry.x, odometry.y, odometry.heading])
         if memory.points and (now < memory.time or math.dist(pose[:2], (memory.x, memory.y)) > 2 * _JUMP_M):
             memory.points = 0
-        if leader is None or leader.time == self._seen_at or stale(now, self.timeout, leader=leader.time):
-            leader = None
-        seen = leader is not None and math.hypot(leader.x, leader.y) < _JUMP_M
-        if leader is not None and seen:
+        if leader := self._if_new(leader, now):
             self._seen_at = leader.time
-        if problem := stale(now, self.patience, leader=self._seen_at if seen or memory.points else None):
+        if problem := stale(now, self.patience, leader=self._seen_at if leader or memory.points else None):
             return self._stop(problem)
-        dt = senses.remember(memory, self._rule, now, pose, seen, leader[1:] if leader and seen else (0.0, 0.0))
+        dt = senses.remember(memory, self._rule, now, pose, leader is not None, leader[1:] if leader else (0.0, 0.0))
         if (ranges := self._resample(scan)) is None:
             return self._stop("faulty scan")
         rates = odometry.speed, odometry.turn_rate
         senses.observe(memory, self._rule, dt, pose, rates, self.action, ranges, self._obs[0])
         self.status, self.action = "driving", self._policy(self._obs)[0]
         return Command(*map(float, senses.command(self.action, self._rule.follower)))
+
+    def _if_new(self, leader: Sighting | None, now: float) -> Sighting | None:
+        """The sighting, unless it has been counted, is stale or cannot be true."""
+        if leader is None or leader.time == self._seen_at or stale(now, self.timeout, leader=leader.time):
+            return None
+        return leader if math.hypot(leader.x, leader.y) < _JUMP_M else None
 
     def _stop(self, reason: str) -> Command:
         self.status = reason

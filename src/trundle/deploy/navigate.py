@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trundle.deploy.policy import Policy, load_policy
-from trundle.deploy.scan import STOP, Command, Odometry, Resampler, Scan, stale
+from trundle.deploy.scan import STOP, Command, Odometry, Resampler, Scan, unusable
 from trundle.errors import UserError
 from trundle.sim.geometry import clip
 from trundle.sim.portable import Array
@@ -48,7 +48,9 @@ class NavigatePilot:
         self.period: float = settings["dt"]
         """Seconds between steps in training."""
         self.timeout = timeout
-        self._path, self._at = np.zeros((0, 2)), 0.0
+        self._path: Any = None
+        """As a memoryview, which plain Python indexes faster than an array."""
+        self._at = 0.0
         self._stop("no goal")
 
     def step(self, scan: Scan | None, odometry: Odometry | None, goal: ArrayLike | None, now: float) -> Command:
@@ -56,17 +58,17 @@ class NavigatePilot:
 
         `goal` is (x, y), or a global path of (n, 2) points that ends at the goal, in the odometry's frame.
         """
-        if goal is None or not np.size(goal):
+        path = np.array(() if goal is None else goal, float, ndmin=2)
+        if not path.size:
+            self._path = None
             return self._stop("no goal")
-        if scan is None or odometry is None:
-            return self._stop("no scan" if scan is None else "no odometry")
-        if problem := stale(now, self.timeout, scan=scan.time, odometry=odometry.time):
+        if problem := unusable(scan, odometry, now, self.timeout):
             return self._stop(problem)
-        if not all(map(math.isfinite, odometry)):
-            return self._stop("faulty odometry")
-        if not self._follow(np.array(goal, float, ndmin=2), odometry):
+        assert scan is not None and odometry is not None
+        if not self._follow(path, odometry):
             return self._stop("faulty goal")
-        if math.dist(self._path[-1], (odometry.x, odometry.y)) < self._settings["goal_radius"]:
+        if math.hypot(self._path[-1, 0] - odometry.x, self._path[-1, 1] - odometry.y) < self._settings["goal_radius"]:
+            self._path = None  # The same path may be given again, to drive from its start.
             return self._stop("arrived")
         if (ranges := self._resample(scan)) is None:
             return self._stop("faulty scan")
@@ -87,32 +89,31 @@ class NavigatePilot:
         """Move the robot's place along the path. On a new path, look for it from one end to the other."""
         if path.ndim != 2 or path.shape[1] != 2:
             raise UserError(f"The goal has shape {path.shape}; give (x, y), or a path of (n, 2) points.")
-        if not np.isfinite(path).all():
-            return False
-        if not np.array_equal(path, self._path):
-            self._path, self._at = path, _nearest_place(path - (odometry.x, odometry.y))
-            self._points: Any = path.data  # Quicker to index than the array.
-        self._at = senses.track(self._points, self._at, odometry.x, odometry.y, self._settings["lookahead"])
+        if self._path is None or path.tobytes() != self._path.tobytes():
+            if not np.isfinite(path).all():
+                return False
+            self._path, self._at = path.data, _nearest_place(path - (odometry.x, odometry.y))
+        self._at = senses.track(self._path, self._at, odometry.x, odometry.y, self._settings["lookahead"])
         return True
 
     def _steer(self, ranges: Array, odometry: Odometry) -> Command:
         pose, speeds = (odometry.x, odometry.y, odometry.heading), (odometry.speed, odometry.turn_rate)
         out = self._obs["observation"][0].tolist()
-        senses.observe(self._senses, ranges.tolist(), self._points, self._at, pose, speeds, self.action, out)
+        senses.observe(self._senses, ranges.tolist(), self._path, self._at, pose, speeds, self.action.tolist(), out)
         self._obs["observation"][0] = out
-        self.action = np.clip(self._policy(self._obs)[0], -1.0, 1.0)
-        return Command(*map(float, senses.command(self.action, *self._limits)))
+        self.action = self._policy(self._obs)[0]
+        return Command(*senses.command(self.action.tolist(), *self._limits))
 
     def _steer_classic(self, ranges: Array, odometry: Odometry) -> Command:
         """The speed that the classic vehicle would have after a step, and its turn rate on the way there."""
         settings, speed = self._settings, clip(odometry.speed, *senses.CLASSIC_SPEEDS)
-        aim = senses.ahead(self._points, self._at, settings["lookahead"])
+        aim = senses.ahead(self._path, self._at, settings["lookahead"])
         pose, signed = (odometry.x, odometry.y, odometry.heading), settings["bearing"] == "signed"
         history = self._obs["seq_vector"][0], self._obs["seq_points"][0]
         senses.observe_classic(
             ranges, aim, pose, speed, signed, settings["scaled"], settings["miss"] == "far", *history
         )
-        self.action = np.clip(self._policy(self._obs)[0], -1.0, 1.0)
+        self.action = self._policy(self._obs)[0]
         self._control += settings["tau"] * (self.action - self._control)
         new = clip(speed + senses.CLASSIC_ACCELERATION * self._control[0] * self.period, *senses.CLASSIC_SPEEDS)
         return Command(float(new), float(-senses.CLASSIC_SWERVE * self._control[1] * 2.0 / (speed + new)))

@@ -30,9 +30,10 @@ def track(path: Array, at: float, x: float, y: float, window: float) -> float:
     A place is a segment's index plus the share of that segment already passed.
     """
     best, nearest, least = at, 1e18, at - int(at)
+    next_x, next_y = path[int(at), 0], path[int(at), 1]
     for index in range(int(at), len(path) - 1):
-        from_x, from_y = path[index, 0] - x, path[index, 1] - y
-        dx, dy = path[index + 1, 0] - path[index, 0], path[index + 1, 1] - path[index, 1]
+        here_x, here_y, next_x, next_y = next_x, next_y, path[index + 1, 0], path[index + 1, 1]
+        from_x, from_y, dx, dy = here_x - x, here_y - y, next_x - here_x, next_y - here_y
         length = (dx * dx + dy * dy) ** 0.5 + 1e-12
         # No calls here: the pilot runs this in Python, on paths with a point every few centimetres.
         share, most = -(from_x * dx + from_y * dy) / length**2, least + window / length
@@ -51,16 +52,17 @@ def track(path: Array, at: float, x: float, y: float, window: float) -> float:
 @portable
 def ahead(path: Array, at: float, distance: float) -> tuple[float, float]:
     """The point `distance` metres along `path` from the place `at`, or the path's end."""
-    passed = at - int(at)
-    for index in range(int(at), len(path) - 1):
-        dx, dy = path[index + 1, 0] - path[index, 0], path[index + 1, 1] - path[index, 1]
-        length = norm(dx, dy) + 1e-12
+    passed, next_x, next_y = at - int(at), path[int(at), 0], path[int(at), 1]
+    for index in range(int(at) + 1, len(path)):
+        x, y, next_x, next_y = next_x, next_y, path[index, 0], path[index, 1]
+        dx, dy = next_x - x, next_y - y
+        length = math.sqrt(dx * dx + dy * dy) + 1e-12
         share = passed + distance / length
         if share <= 1.0:
-            return path[index, 0] + share * dx, path[index, 1] + share * dy
+            return x + share * dx, y + share * dy
         distance -= (1.0 - passed) * length
         passed = 0.0
-    return path[-1, 0], path[-1, 1]
+    return next_x, next_y
 
 
 class Senses(NamedTuple):
@@ -69,7 +71,7 @@ class Senses(NamedTuple):
     body: Array
     """(beams,) metres from the lidar to the body's edge, along each beam."""
     rays: Array
-    """(beams + sectors, 2) cosine and sine in the robot's frame, of each beam and then of each sector's middle."""
+    """(2, sectors + beams) cosines and sines in the robot's frame, of each sector's middle and then of each beam."""
     origin: tuple[float, float]
     """The lidar's place in the robot's frame."""
     sectors: int
@@ -86,8 +88,8 @@ def make_senses(settings: Mapping[str, Any], angles: Array, body: Array) -> Sens
     robot, lidar = settings["robot"], settings["lidar"]
     sectors, spacing = lidar["sectors"], angles[1] - angles[0]
     angle = float(spacing * len(angles) / sectors)
-    every = np.concatenate([angles, angles[0] - spacing / 2 + (np.arange(sectors) + 0.5) * angle])
-    rays, (x, y, _) = np.column_stack([np.cos(every), np.sin(every)]), lidar["mount"]
+    every = np.concatenate([angles[0] - spacing / 2 + (np.arange(sectors) + 0.5) * angle, angles])
+    rays, (x, y, _) = np.array([np.cos(every), np.sin(every)]), lidar["mount"]
     limits = lidar["max_range"], settings["lookahead"], robot["max_speed"], robot["max_turn"]
     return Senses(body, rays, (x, y), sectors, angle, robot["footprint"][-1] / 2, *limits)
 
@@ -95,30 +97,34 @@ def make_senses(settings: Mapping[str, Any], angles: Array, body: Array) -> Sens
 @portable
 def _look(senses: Senses, ranges: Array, out: Array) -> None:
     """For each sector, how near its nearest return is; then for each, how far the body could drive that way."""
-    body, rays, sectors, radius = senses.body, senses.rays, senses.sectors, senses.half_width
-    beams = len(ranges)
-    for sector in range(sectors):
-        out[sectors + sector] = senses.max_range
+    body, cosines, sines, (origin_x, origin_y) = senses.body, senses.rays[0], senses.rays[1], senses.origin
+    beams, sectors, radius, reach = len(ranges), senses.sectors, senses.half_width, senses.max_range
+    for sector in range(sectors, 2 * sectors):
+        out[sector] = reach
     for sector in range(sectors):
         gap, nearest = 1e9, 0
         for beam in range(sector * beams // sectors, (sector + 1) * beams // sectors):
-            if ranges[beam] - body[beam] < gap:
-                gap, nearest = ranges[beam] - body[beam], beam
-        out[sector] = _NEAR / (_NEAR + max(gap, 0.0))
+            spare = ranges[beam] - body[beam]
+            if spare < gap:
+                gap, nearest = spare, beam
+        out[sector] = _NEAR / (_NEAR + gap) if gap > 0.0 else 1.0
         distance = ranges[nearest]
-        if distance > senses.max_range - 1e-3:
+        if distance > reach - 1e-3:
             continue
-        x, y = senses.origin[0] + distance * rays[nearest][0], senses.origin[1] + distance * rays[nearest][1]
+        x, y = origin_x + distance * cosines[sectors + nearest], origin_y + distance * sines[sectors + nearest]
         # The return blocks the directions round it. A network is slow to learn which gaps the body fits.
-        spread = min(int(math.asin(radius / max(distance, radius)) / senses.sector_angle) + 1, sectors // 2)
+        covers = math.asin(radius / distance if distance > radius else 1.0)
+        spread = min(int(covers / senses.sector_angle) + 1, sectors // 2)
         for neighbour in range(sector - spread, sector + spread + 1):
             way = neighbour + sectors if neighbour < 0 else neighbour - sectors if neighbour >= sectors else neighbour
-            cos, sin = rays[beams + way][0], rays[beams + way][1]
-            along, depth = x * cos + y * sin, radius * radius - (y * cos - x * sin) ** 2
-            if along > 0.0 and depth > 0.0 and along - depth**0.5 < out[sectors + way]:
-                out[sectors + way] = along - depth**0.5
+            aside = y * cosines[way] - x * sines[way]
+            if -radius < aside < radius:
+                along = x * cosines[way] + y * sines[way]
+                run = along - math.sqrt((radius - aside) * (radius + aside))
+                if along > 0.0 and run < out[sectors + way]:
+                    out[sectors + way] = run
     for sector in range(sectors, 2 * sectors):
-        out[sector] = _SHORT_RUN / (_SHORT_RUN + max(out[sector], 0.0))
+        out[sector] = _SHORT_RUN / (_SHORT_RUN + out[sector]) if out[sector] > 0.0 else 1.0
 
 
 @portable

@@ -53,7 +53,6 @@ def test_rows_count_from_the_bottom_and_yaw_turns_about_the_origin(tmp_path):
     grid = read_map(save(tmp_path, np.array([[0], [254]], np.uint8), origin=f"[1, 2, {math.pi / 2}]"))
     assert grid.blocked.tolist() == [[False], [True]]
     np.testing.assert_allclose(grid.to_world([0.025, 0.075]), [0.925, 2.025])
-    np.testing.assert_allclose(grid.to_grid([0.925, 2.025]), [0.025, 0.075])
 
 
 @pytest.mark.parametrize(

@@ -11,17 +11,15 @@ from trundle.deploy.unity import Telemetry, UnityClient
 from trundle.deploy.unity_config import UnitySettings
 from trundle.deploy.unity_course import MAX_CTE, Referee
 from trundle.errors import UserError
-from trundle.formats.pictures import FRAME_SHAPE
 from trundle.settings import build
 from trundle.tasks.lane.config import LaneWeights
 from trundle.tasks.lane.controls import HISTORY, STEP_S, remember, to_command
 from trundle.tasks.lane.hough import find_line
+from trundle.tasks.lane.interface import GEOMETRY_BOUND, observation_space
 from trundle.tasks.lane.learned import Perception
-from trundle.tasks.lane.percepts import GEOMETRY
 from trundle.tasks.lane.rewards import donkey_reward, line_reward
 
 Observation = dict[str, np.ndarray]
-_GEOMETRY_BOUND = 10.0
 _BLIND_FRAMES = round(3.0 / STEP_S)
 
 
@@ -42,12 +40,7 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
         self.render_mode = render_mode
         self.action_space = spaces.Box(-1.0, 1.0, (2,), np.float32)
         self.perception = Perception(self.settings.perception)
-        self.parts: dict[str, Any] = {"commands": spaces.Box(-1.0, 1.0, (2 * HISTORY,), np.float32)}
-        if self.settings.observation == "pixels":
-            self.parts["image"] = spaces.Box(0, 255, FRAME_SHAPE, np.uint8)
-        else:
-            self.parts["geometry"] = spaces.Box(-_GEOMETRY_BOUND, _GEOMETRY_BOUND, (len(GEOMETRY),), np.float32)
-        self.observation_space: Any = spaces.Dict(dict(self.parts))
+        self.observation_space: Any = observation_space(self.settings.observation == "pixels")
         self._address = self.settings.host, self.settings.port
         self._client: UnityClient | None = None
         self._frame: Telemetry | None = None
@@ -128,7 +121,7 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
         if settings.observation == "pixels":
             obs["image"] = frame.image.copy()
         else:
-            obs["geometry"] = percepts.geometry[0].clip(-_GEOMETRY_BOUND, _GEOMETRY_BOUND)
+            obs["geometry"] = percepts.geometry[0].clip(-GEOMETRY_BOUND, GEOMETRY_BOUND)
         if settings.detector == "hough":
             return obs, find_line(frame.image, settings.hough)
         column = percepts.line()[0]

@@ -10,6 +10,7 @@ from trundle.deploy.unity_env import Observation, UnityEnv
 from trundle.errors import UserError
 from trundle.settings import Layer
 from trundle.sim.portable import Array
+from trundle.tasks.lane import interface
 from trundle.tasks.lane.controls import STEP_S
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import Split, Suite
@@ -31,7 +32,7 @@ class UnitySimulator(Simulator[DonkeyConfig]):
         self._env = UnityEnv("rgb_array", **config.model_dump(include=set(UnitySettings.model_fields)))
         self.observation_space = self._env.observation_space
         self.state = np.zeros(1, [("speed", "f4"), ("cte", "f4"), ("column", "f4")]).view(np.recarray)
-        self.obs = {name: np.zeros((1, *part.shape), part.dtype) for name, part in self._env.parts.items()}
+        self.obs = interface.empty_batch(self.observation_space, 1)
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
         self._show(self._env.reset()[0])
@@ -55,6 +56,9 @@ class UnitySimulator(Simulator[DonkeyConfig]):
 
     def steer(self, forward: float, left: float) -> Array:
         return np.array([-left, 0.0 if forward > 0 else -1.0], np.float32)
+
+    def metadata(self) -> dict[str, Any]:
+        return interface.METADATA
 
     def policy_settings(self) -> Layer:
         return {"observation": "pixels", "perception": None}

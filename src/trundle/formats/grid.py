@@ -27,17 +27,10 @@ class GridMap:
         """(rows, columns) bool: every cell that is not known to be free."""
         return self.cells != FREE
 
-    def _rotation(self) -> np.ndarray:
-        cos, sin = np.cos(self.origin[2]), np.sin(self.origin[2])
-        return np.array([[cos, -sin], [sin, cos]])
-
     def to_world(self, points: np.ndarray) -> np.ndarray:
         """(..., 2) metres along the columns and rows, to the map frame."""
-        return np.asarray(points) @ self._rotation().T + self.origin[:2]
-
-    def to_grid(self, points: np.ndarray) -> np.ndarray:
-        """(..., 2) in the map frame, to metres along the columns and rows."""
-        return (np.asarray(points) - self.origin[:2]) @ self._rotation()
+        cos, sin = np.cos(self.origin[2]), np.sin(self.origin[2])
+        return np.asarray(points) @ np.array([[cos, sin], [-sin, cos]]) + self.origin[:2]
 
 
 def check_size(path: Path, width: int, height: int) -> None:

@@ -16,8 +16,6 @@ from trundle.formats.movingai import read_grid
 from trundle.formats.paths import base_name, find_in
 from trundle.formats.pictures import PICTURE_SUFFIXES, read_pixels
 
-__all__ = ["GridMap", "read_map"]
-
 SAVED_UNKNOWN = 205  # The grey that every ROS map saver writes for an unknown cell.
 _MAX_BRACKETS = 100
 _MODES = ("trinary", "scale", "raw")

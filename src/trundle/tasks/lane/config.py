@@ -1,23 +1,14 @@
 """Settings and presets of the `lane` task."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from trundle.settings import Settings
 from trundle.tasks.lane.controls import HISTORY, STEP_S
+from trundle.tasks.spans import Counts, Span
 from trundle.tasks.task import Task, TaskConfig
-
-
-def _ordered(pair: tuple[float, ...]) -> tuple[float, ...]:
-    if len(pair) not in (1, 2) or not 0 <= pair[0] <= pair[-1]:
-        raise ValueError("give one number or [least, most], none of them negative")
-    return pair[0], pair[-1]
-
-
-Span = Annotated[tuple[float, ...], AfterValidator(_ordered)]
-Counts = Annotated[tuple[int, ...], AfterValidator(_ordered)]
 
 
 class Car(Settings):

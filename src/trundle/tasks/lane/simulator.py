@@ -6,19 +6,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from trundle import threads
 from trundle.errors import UserError
 from trundle.settings import Layer
 from trundle.sim import camera, rng
-from trundle.sim.camera_lens import HEIGHT, LENS, WIDTH
+from trundle.sim.camera_lens import LENS
 from trundle.sim.camera_looks import LOOK, make_looks
 from trundle.sim.jit import constants
 from trundle.sim.portable import Array
-from trundle.tasks.lane import kernel
+from trundle.tasks.lane import interface, kernel
 from trundle.tasks.lane.config import LaneConfig, Roughen
-from trundle.tasks.lane.controls import HISTORY, STEP_S
+from trundle.tasks.lane.controls import STEP_S
 from trundle.tasks.lane.drawing import draw_world
 from trundle.tasks.lane.hough import find_line
 from trundle.tasks.lane.learned import Perception
@@ -31,7 +30,6 @@ from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import Split, Suite
 
 _LOOK, _DIRECTION = range(2)  # What a random key is for.
-_GEOMETRY_BOUND = 10.0
 
 
 class LaneSimulator(Simulator[LaneConfig]):
@@ -69,16 +67,9 @@ class LaneSimulator(Simulator[LaneConfig]):
         self._detector = config.detector if config.reward == "line" else "truth"
         needs_network = config.observation != "pixels" or self._detector == "learned"
         self._perception = Perception(config.perception) if needs_network else None
-        self._geometry = np.zeros((num_worlds, len(GEOMETRY)), np.float32)
-        self.obs = {"commands": np.zeros((num_worlds, 2 * HISTORY), np.float32)}
-        parts: dict[str, Any] = {"commands": spaces.Box(-1.0, 1.0, (2 * HISTORY,), np.float32)}
-        if config.observation == "pixels":
-            self.obs["image"] = np.zeros((num_worlds, HEIGHT, WIDTH, 3), np.uint8)
-            parts["image"] = spaces.Box(0, 255, (HEIGHT, WIDTH, 3), np.uint8)
-        else:
-            self.obs["geometry"] = self._geometry
-            parts["geometry"] = spaces.Box(-_GEOMETRY_BOUND, _GEOMETRY_BOUND, (len(GEOMETRY),), np.float32)
-        self.observation_space = spaces.Dict(dict(parts))
+        self.observation_space = interface.observation_space(config.observation == "pixels")
+        self.obs = interface.empty_batch(self.observation_space, num_worlds)
+        self._geometry = self.obs.get("geometry", np.zeros((num_worlds, len(GEOMETRY)), np.float32))
 
     def _make(self, slots: Array, keys: Array) -> None:
         config = self.config
@@ -137,7 +128,7 @@ class LaneSimulator(Simulator[LaneConfig]):
         if self._perception and (observation == "perception" or self._detector == "learned"):
             percepts = self._perception.read(images)
             if observation == "perception":
-                self._geometry[worlds] = percepts.geometry.clip(-_GEOMETRY_BOUND, _GEOMETRY_BOUND)
+                self._geometry[worlds] = percepts.geometry.clip(-interface.GEOMETRY_BOUND, interface.GEOMETRY_BOUND)
             if self._detector == "learned":
                 self.state["column"][worlds] = percepts.line()
         if self._detector == "hough":
@@ -191,12 +182,7 @@ class LaneSimulator(Simulator[LaneConfig]):
         return np.array([-left, 0.4 if forward > 0 else -1.0], np.float32)
 
     def metadata(self) -> dict[str, Any]:
-        return {
-            "step_s": STEP_S,
-            "image": "(120, 160, 3) uint8 RGB",
-            "commands": f"the last {HISTORY} steering and throttle pairs, newest first; zeros at rest",
-            "action": "steering = action[0], positive right; throttle = (action[1] + 1) / 2",
-        }
+        return interface.METADATA
 
     def policy_settings(self) -> Layer:
         # The network is inside the exported policy, which must not depend on a file of the trainer's.

@@ -205,7 +205,9 @@ class ClassicSimulator(NavigateSimulator):
         return {
             "beam_angles": self.scene.beams[2].tolist(),
             "max_range": CLASSIC_RANGE,
-            "action_scales": {"nx": 0.02, "mu": 0.005},
+            "action_low": [-0.02, -0.005],
+            "action_high": [0.02, 0.005],
+            "action_units": ["g", "rad"],
         }
 
     def foreign_policy_warning(self) -> str | None:

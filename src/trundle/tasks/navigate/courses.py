@@ -15,7 +15,8 @@ from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 from trundle.tasks.navigate import barn
 from trundle.tasks.navigate.config import NavigateConfig
-from trundle.tasks.obstacles import CLASSIC, FIELD_PARTS, draw_field
+from trundle.tasks.navigate.fields import FIELD_PARTS, draw_field
+from trundle.tasks.obstacles import CLASSIC
 
 COURSE = np.dtype(
     [

@@ -215,8 +215,7 @@ class DifferentialSimulator(NavigateSimulator):
             "beam_angles": self._angles.tolist(),
             "body_along_beams": self.senses.body.tolist(),
             "max_range": self.config.lidar.max_range,
-            "action_scales": {
-                "speed": [-robot.reverse_speed, robot.max_speed],
-                "turn_rate": [-robot.max_turn, robot.max_turn],
-            },
+            "action_low": [0.0 - robot.reverse_speed, -robot.max_turn],
+            "action_high": [robot.max_speed, robot.max_turn],
+            "action_units": ["m/s", "rad/s"],
         }

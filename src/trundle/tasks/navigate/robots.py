@@ -4,22 +4,13 @@ import math
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from trundle.settings import Settings
 from trundle.sim.portable import Array
+from trundle.tasks.spans import Span
 
 MAX_DELAY_STEPS = 7
-
-
-def _ordered(values: tuple[float, ...]) -> tuple[float, ...]:
-    if len(values) not in (1, 2) or values[0] > values[-1]:
-        raise ValueError("give one number, or [least, most]")
-    return values[0], values[-1]
-
-
-Spread = Annotated[tuple[Annotated[float, Field(ge=0)], ...], AfterValidator(_ordered)]
-"""One number, or the [least, most] that each episode draws from."""
 
 
 class Robot(Settings):
@@ -37,13 +28,13 @@ class Robot(Settings):
     """m/s², speeding up and braking."""
     turn_acceleration: float = Field(3.2, gt=0)
     """rad/s²."""
-    delay: Spread = (0.0, 0.15)
+    delay: Span = (0.0, 0.15)
     """Seconds from a scan until the wheels get the command. One number, or a range to draw from."""
-    gain: Spread = (0.9, 1.1)
+    gain: Span = (0.9, 1.1)
     """True over commanded speed; and, drawn apart, turn rate. One number or a range."""
-    odometry_noise: Spread = (0.0, 0.05)
+    odometry_noise: Span = (0.0, 0.05)
     """Standard deviation of the measured speed and turn rate, over their limits. One number or a range."""
-    pose_noise: Spread = (0.0, 0.04)
+    pose_noise: Span = (0.0, 0.04)
     """Standard deviation of the slowly wandering error in position (m) and heading (rad). Or a range."""
 
     @property
@@ -74,9 +65,9 @@ class Lidar(Settings):
     """Forward (m), left (m) and yaw (rad) of the middle of the field, in the robot's frame."""
     sectors: int = Field(36, ge=1)
     """The policy gets the nearest reading in each of this many equal groups of beams."""
-    noise: Spread = (0.005, 0.02)
+    noise: Span = (0.005, 0.02)
     """Standard deviation of a range, in metres. One number, or a range to draw from."""
-    dropout: Spread = (0.0, 0.05)
+    dropout: Span = (0.0, 0.05)
     """Share of beams that return nothing. One number or a range."""
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from trundle.errors import UserError
+from trundle.formats import polyline
 from trundle.sim import occupancy, rng, search, shapes
 from trundle.sim.jit import kernel
 from trundle.sim.occupancy import Grid, Places
@@ -142,4 +143,4 @@ class MapMaker(Maker):
             tolerance *= 1.5
         path = np.column_stack(occupancy.centre_of.py_func(self.grid, *corners.T))  # type: ignore[attr-defined]
         path[0], path[-1] = course.start[:2], course.goal
-        return dataclasses.replace(course, path=path, length=float(np.hypot(*np.diff(path, axis=0).T).sum()))
+        return dataclasses.replace(course, path=path, length=polyline.length(path))

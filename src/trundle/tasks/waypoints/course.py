@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.errors import UserError
+from trundle.formats import polyline
 from trundle.sim import occupancy, search
 from trundle.sim.occupancy import Grid, Places
 from trundle.sim.portable import Array
@@ -120,6 +121,6 @@ class _OnMap:
         cells = search.shortest_path(self._free, *ends, False, math.inf, self._nodes)
         route = planner.shortest_route(self.scene, start, goal, _centres(self.grid, *cells.T)[:, None].repeat(3, 1))
         assert route is not None
-        room = max(2.0, 0.1 * planner.length_of(route))
+        room = max(2.0, 0.1 * polyline.length(route))
         bounds = self.config.bounds or (*route.min(axis=0) - room, *route.max(axis=0) + room)
         return Course(self.scene, self.grid, route, np.array(bounds))

@@ -82,10 +82,6 @@ def shortest_route(scene: Scene, start: Array, goal: Array, between: Array) -> A
     return nodes[order[::-1], 0] if order[-1] == 0 else None
 
 
-def length_of(path: Array) -> float:
-    return float(np.hypot(*np.diff(path, axis=0).T).sum())
-
-
 def _with_points(route: Array, points: int) -> Array:
     """Drop the corners that matter least, or halve the longest segments, until `points` lie between the ends."""
     while len(route) != points + 2:

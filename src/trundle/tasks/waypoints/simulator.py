@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 
 from trundle import threads
+from trundle.formats import polyline
 from trundle.settings import Layer
 from trundle.sim import canvas, rng
 from trundle.sim.geometry import clip
@@ -20,7 +21,6 @@ from trundle.tasks.waypoints import paths
 from trundle.tasks.waypoints.config import WaypointsConfig
 from trundle.tasks.waypoints.course import make_course
 from trundle.tasks.waypoints.paths import Scene
-from trundle.tasks.waypoints.planner import length_of
 
 SUCCESS, TIMEOUT = 1, 2
 
@@ -167,7 +167,7 @@ class WaypointsSimulator(Simulator[WaypointsConfig]):
     def summarise(self, measures: Mapping[str, Array], success: Array) -> dict[str, float | None]:
         return {
             "mean_length_m": float(measures["length"][success].mean()) if success.any() else None,
-            "shortest_length_m": length_of(self.course.route),
+            "shortest_length_m": polyline.length(self.course.route),
             "mean_steps": float(measures["steps"][success].mean()) if success.any() else None,
         }
 
@@ -175,7 +175,9 @@ class WaypointsSimulator(Simulator[WaypointsConfig]):
         return np.zeros(0, np.float32)  # Arrow keys cannot move n points.
 
     def metadata(self) -> dict[str, Any]:
-        return {"axes": self.axes, "action_scales": np.abs(self.stride).tolist(), **self._ends()}
+        most = np.tile(np.abs(self.stride), self.config.points)
+        scales = {"action_low": (-most).tolist(), "action_high": most.tolist(), "action_units": ["m"] * len(most)}
+        return {"axes": self.axes, **scales, **self._ends()}
 
     def _ends(self) -> dict[str, Any]:
         route, bounds = self.course.route, self.course.bounds

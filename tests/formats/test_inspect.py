@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from trundle.deploy.policy import PRETRAINED
+
 FILES = {
     "$a$.yaml": "image: m.png\nresolution: 0.5\norigin: [1, 2, 0.5]\nnegate: 0\nfree_thresh: 0.1\noccupied_thresh: 0.6",
     "route.csv": "x,y\n0,0\n3,4\n3,6\n",
@@ -63,6 +65,11 @@ def test_mistakes(cli, folder, name, out, message):
     before = (folder / "m.png").read_bytes()
     result = cli("inspect", folder / name, "--out", folder / out)
     assert (result.code, message in result.err, (folder / "m.png").read_bytes()) == (2, True, before)
+
+
+def test_a_file_of_no_known_kind_is_told_the_kinds(cli):
+    result = cli("inspect", PRETRAINED / "waypoints.onnx")
+    assert (result.code, "map, scenarios, barn" in result.err) == (2, True)
 
 
 def test_readers_load_neither_torch_nor_numba():

@@ -177,6 +177,26 @@ def test_a_stochastic_export_samples_the_policy_and_gives_its_log_probability():
     np.testing.assert_allclose(log_prob, squashed(mean, log_std).log_prob(unit).sum(1), atol=0.02)
 
 
+@trundle.encoder
+class Normed(torch.nn.Sequential):
+    def __init__(self, shapes):
+        super().__init__(torch.nn.BatchNorm1d(3), torch.nn.Dropout())
+
+    def forward(self, inputs):
+        return super().forward(inputs["observation"])
+
+
+def test_an_encoder_with_batch_norm_and_dropout_acts_as_it_is_exported():
+    learner = make(Toy(), "Normed")
+    train(learner, 80)
+    actor, obs = learner.model.actor, stack([VECTOR.sample() for _ in range(5)])
+    assert actor.encoder[0].num_batches_tracked > 0
+    actions = learner.act(obs)
+    with torch.no_grad():
+        exported = actor.command(actor.eval().distribution(actor.inputs.tensors(obs))[0])
+    np.testing.assert_array_equal(actions, exported)
+
+
 def test_what_sac_cannot_train_is_refused():
     discrete, unbounded = Toy(), Toy()
     discrete.action_space, unbounded.action_space = Discrete(3), Box(-np.inf, np.inf, (2,))

@@ -73,19 +73,32 @@ def test_a_signal_saves_first(number, cli, small, write_toml, finished, outcome,
     assert outcome(out)[0] == outcome(finished)[0]
 
 
-@pytest.mark.parametrize("damage", ["cut off", "one byte", "empty", "both"])
+@pytest.mark.parametrize("damage", ["cut off", "one byte", "directory", "empty", "both"])
 def test_a_damaged_checkpoint_falls_back(damage, small, finished, outcome, tmp_path):
     crash(tmp_path, 1280, **small())
     older, newest = RunFolder(tmp_path).checkpoints()
     data = bytearray(newest.read_bytes())
     data[data.index(RunFolder(tmp_path).load_checkpoint()["learner"]["model"]["return_mean"].numpy().tobytes())] ^= 1
-    newest.write_bytes({"cut off": data[: len(data) // 2], "one byte": data}.get(damage, b""))
+    deflated = newest.read_bytes().replace(b"PK\1\2\0\0\0\0\b\b\0", b"PK\1\2\0\0\0\0\b\b\b")  # Its method.
+    newest.write_bytes({"cut off": data[: len(data) // 2], "one byte": data, "directory": deflated}.get(damage, b""))
     if damage == "both":
         older.write_text("no checkpoint")
     with pytest.warns(UserWarning, match="is damaged") as warned:
         trundle.train(out=tmp_path, resume=True)
     assert f"falling back to {'the start' if damage == 'both' else older.name}" in str(warned[-1].message)
     assert outcome(tmp_path) == outcome(finished)
+
+
+def test_a_checkpoint_that_may_not_be_read_is_not_given_up(small, tmp_path, monkeypatch):
+    def refuse(path):
+        raise PermissionError(errno.EACCES, "Permission denied", path)
+
+    crash(tmp_path, 1280, **small())
+    before = RunFolder(tmp_path).checkpoints()
+    monkeypatch.setattr("trundle.learn.checkpoint.zipfile.ZipFile", refuse)
+    with pytest.raises(PermissionError):
+        trundle.train(out=tmp_path, resume=True)
+    assert RunFolder(tmp_path).checkpoints() == before
 
 
 def test_a_full_disk_keeps_the_checkpoint_before(small, finished, outcome, tmp_path):

@@ -18,6 +18,20 @@ def test_a_stored_config_reads_back_the_same(task, preset, tmp_path):
     assert resolve(config.model_dump(mode="json")) == config  # As a sweep sends it.
 
 
+def test_a_keyword_of_none_for_another_library_s_environment_is_stored(tmp_path):
+    config, folder = resolve({"task": "Pendulum-v1", "env": {"kwargs": {"render_mode": None}}}), RunFolder(tmp_path)
+    folder.write_config(config)
+    assert folder.read_config() == config
+
+
+def test_another_program_s_tensorboard_events_are_not_deleted(small, tmp_path):
+    (tmp_path / "tensorboard").mkdir()
+    (events := tmp_path / "tensorboard" / "events.out.tfevents.1").touch()
+    with pytest.raises(trundle.UserError, match="already holds a run"):
+        trundle.train(out=tmp_path, **small())
+    assert events.exists()
+
+
 def test_flags_go_over_the_file_and_the_file_over_the_preset(cli, small, write_toml, tmp_path, no_export):
     file = write_toml(small(task="follow", env={"rocks": 5, "sensors": "radar"}, validation={"episodes": 0}))
     flags = "--preset", "paper-b", "--env.sensors", "rays", "--steps", "1k"
@@ -69,8 +83,10 @@ def files_of(path):
         ("follow --config {tmp}/future.toml", "upgrade trundle"),
         ("follow --config {tmp}/odd.toml", "env"),
         ("follow --config {tmp}", "is a folder"),
+        ("follow --plugin ./terms", "neither a .py file nor a module"),
         ("follow --init {tmp}/absent", "no run folder"),
         ("follow --init pretrained:follow", "no run folder"),
+        ("navigate --init {run}", "is for waypoints, not navigate"),
         ("--init {run} --algo sac", "trained by ppo"),
         ("--init {run} --ppo.hidden 9", "does not fit"),
         ("--resume", "holds no run to resume"),

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import trundle
-from trundle.runs.config import FORMAT
+from trundle.config_files import FORMAT
 from trundle.runs.folder import RunFolder
 from trundle.runs.metrics import read_metrics
 

@@ -11,6 +11,7 @@ from PIL import Image
 
 from trundle.formats.frames import read_frames
 from trundle.formats.pictures import read_picture
+from trundle.runs import perception
 from trundle.runs.muon import orthogonalise
 from trundle.tasks.lane.config import Hough
 from trundle.tasks.lane.detectors import make_detector
@@ -159,3 +160,17 @@ def test_muon_keeps_singular_vectors_and_evens_out_their_values():
 def test_the_shipped_network_names_the_command_that_made_it():
     notes = {entry.key: entry.value for entry in onnx.load(SHIPPED).metadata_props}
     assert notes["command"] in (SHIPPED.parents[4] / "docs" / "lane.md").read_text()
+
+
+def test_the_command_makes_a_network_that_detectors_load(tmp_path):
+    perception.main(["--frames", "64", "--out", str(out := tmp_path / "own.onnx")])
+    assert np.isfinite(Perception(out).read(road(50)[None]).geometry).all()
+    assert onnx.load(out).ir_version == 8 and b"perception_network.py" not in out.read_bytes()
+
+
+@pytest.mark.parametrize(("device", "message"), [("tpu", "invalid choice"), ("cuda", "no CUDA device")])
+def test_a_device_that_is_not_there_is_refused(device, message, capsys, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(SystemExit):
+        perception.main(["--device", device])
+    assert message in capsys.readouterr().err

@@ -71,7 +71,12 @@ def _guess(path: Path) -> str:
     suffix = path.suffix.lower()
     if suffix in _BY_SUFFIX or (suffix in PICTURE_SUFFIXES and find_in(path.parent, f"{path.stem}.yaml")):
         return _BY_SUFFIX.get(suffix, "map")
-    return "frames" if suffix in PICTURE_SUFFIXES + VIDEO_SUFFIXES else "table"
+    if suffix in PICTURE_SUFFIXES + VIDEO_SUFFIXES:
+        return "frames"
+    with path.open("rb") as file:
+        if b"\0\0" in file.read(1 << 16):  # Text has no such pair, even as UTF-16.
+            raise UserError(f"{path} is no kind of file that inspect reads; give one of these: {', '.join(KINDS)}.")
+    return "table"
 
 
 def _is_known(path: Path) -> bool:

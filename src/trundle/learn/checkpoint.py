@@ -1,6 +1,5 @@
 """Checkpoint files: tensors and plain values only, so that loading one never runs code."""
 
-import pickle
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -44,16 +43,9 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
                 raise zipfile.BadZipFile
         state = torch.load(path, map_location="cpu", weights_only=True)
         version = state["format"]
-    except (
-        zipfile.BadZipFile,
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-        OSError,
-    ):
+    except (PermissionError, MemoryError):  # The file may be whole, and must not be given up.
+        raise
+    except Exception:  # One changed byte can raise the error of any decompressor, or of the unpickler.
         raise DamagedCheckpoint(f"The checkpoint {path} is missing or damaged; restore it or train anew.") from None
     if version != FORMAT:
         raise UserError(f"The checkpoint {path} has the format {version}; upgrade trundle, which reads {FORMAT}.")

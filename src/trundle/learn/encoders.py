@@ -113,7 +113,7 @@ def make_encoder(kind: str, shapes: Shapes, pictures: set[str]) -> tuple[nn.Modu
     try:
         module = _own[kind](shapes) if kind in _own else Joined(kind, shapes, pictures)
         with torch.no_grad():
-            features = module({name: torch.zeros(2, *shape) for name, shape in shapes.items()})
+            features = module.eval()({name: torch.zeros(2, *shape) for name, shape in shapes.items()})
     except MISFITS as error:
         raise UserError(f"The encoder '{kind}' does not fit the inputs {dict(shapes)} ({reason(error)}).") from error
     if kind in ("cnn", "gru", "cnn-gru") and is_flat(module):
@@ -122,7 +122,7 @@ def make_encoder(kind: str, shapes: Shapes, pictures: set[str]) -> tuple[nn.Modu
             f"least {WIDE} values, and a GRU a window of rows; use mlp."
         )
     check_shape(f"The encoder '{kind}'", features, None)
-    return module, features.shape[1]
+    return module.train(), features.shape[1]
 
 
 def reason(error: Exception) -> str:

@@ -56,6 +56,11 @@ def trace(module: nn.Module, examples: tuple[Tensor, ...], names: list[str], log
             opset_version=OPSET,
             verbose=False,
         )
+    return tidy_model(program)
+
+
+def tidy_model(program: torch.onnx.ONNXProgram | None) -> onnx.ModelProto:
+    """What the exporter made, as an older ONNX Runtime can load it and as it may be published."""
     assert program is not None
     model = program.model_proto
     model.ir_version = IR_VERSION

@@ -63,7 +63,9 @@ class TorchEngine(Autograd):
 
     @torch.no_grad()
     def policy(self, obs: Mapping[str, Array]) -> tuple[Array, Array]:
-        mean, log_std = self._actor(self._scaled(obs))
+        """As the exported policy acts: without dropout, and with a batch norm's running figures."""
+        mean, log_std = self._actor.eval()(self._scaled(obs))
+        self._actor.train()
         return mean.cpu().numpy(), log_std.cpu().numpy()
 
     def prepare(self, batch: Batch) -> Batch:

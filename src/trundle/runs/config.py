@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from pydantic import Field, create_model, field_validator
 
+from trundle.config_files import read_config_file
 from trundle.errors import UserError
 from trundle.learn.config import LearnerConfig, NetConfig, PPOConfig
 from trundle.learn.sac_config import SACConfig
-from trundle.settings import Layer, Settings, build, merge, nest, read_toml
+from trundle.settings import Layer, Settings, build, merge, read_toml
 from trundle.tasks.task import GYM_IDS, TaskConfig, get_task
 
-FORMAT = "trundle-run/1"
 RECIPES = Path(__file__).with_name("recipes")
 """Each task's tuned defaults, and under `named/` the configs that `--config NAME` finds."""
 
@@ -73,12 +73,7 @@ def read_config(config: str | Path | None) -> dict[str, Any]:
     if config is None:
         return {}
     named = {path.stem: path for path in (RECIPES / "named").glob("*.toml")}
-    path = Path(config) if Path(config).is_file() else named.get(str(config).lower(), Path(config))
-    layer = read_toml(path)
-    if (version := layer.pop("format", FORMAT)) != FORMAT:
-        raise UserError(f"The config {path} has the format {version}; upgrade trundle, which reads {FORMAT}.")
-    unset = layer.pop("unset", [])
-    return merge(layer, nest(dict.fromkeys(map(str, unset if isinstance(unset, list) else [unset]))))
+    return read_config_file(Path(config) if Path(config).is_file() else named.get(str(config).lower(), Path(config)))
 
 
 def resolve(*layers: Layer) -> RunConfig:

@@ -11,10 +11,10 @@ from typing import Any
 import tomli_w
 from filelock import FileLock, Timeout
 
+from trundle.config_files import FORMAT
 from trundle.errors import UserError
 from trundle.files import read_text, write_text
-from trundle.runs.config import FORMAT, RunConfig, read_config, resolve
-from trundle.settings import describe
+from trundle.runs.config import RunConfig, read_config, resolve
 
 RESULT_FORMAT = "trundle-result/1"
 KEPT_CHECKPOINTS = 2
@@ -42,6 +42,16 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
+def _pop_unset(tables: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """TOML has no null, so each None is taken out and its dotted name is listed."""
+    for key, value in list(tables.items()):
+        if value is None:
+            del tables[key]
+            yield prefix + key
+        elif isinstance(value, dict):
+            yield from _pop_unset(value, f"{prefix}{key}.")
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -54,7 +64,7 @@ class RunFolder:
         """Written last: a run that has one is finished."""
 
     def holds_run(self) -> bool:
-        files = (self.config, self.metrics, self.policy, self.report, self.result)
+        files = (self.config, self.metrics, self.events, self.policy, self.report, self.result)
         return any(path.exists() for path in files) or bool(self.checkpoints())
 
     def finished(self) -> bool:
@@ -75,9 +85,8 @@ class RunFolder:
         return result
 
     def write_config(self, config: RunConfig) -> None:
-        unset = [name for name, value, _ in describe(config) if value is None]  # TOML has no null.
-        tables = config.model_dump(mode="json", exclude_none=True) | {"unset": unset}
-        write_text(self.config, tomli_w.dumps({"format": FORMAT, **tables}))
+        unset = list(_pop_unset(tables := config.model_dump(mode="json")))
+        write_text(self.config, tomli_w.dumps({"format": FORMAT, **tables, "unset": unset}))
 
     def read_config(self) -> RunConfig:
         if not self.config.is_file():

@@ -106,7 +106,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, default=Path("perception.onnx"), help="the file to write")
     parser.add_argument("--frames", type=int, default=112_000, help="how many pictures to learn from")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--device", type=torch.device, default="cpu", help="such as cpu or cuda")
+    parser.add_argument("--device", type=str.lower, choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--config", type=Path, help="a TOML file whose [env.camera] describes your camera")
     args = parser.parse_args(argv)
     try:
@@ -116,10 +116,12 @@ def main(argv: list[str] | None = None) -> None:
         parser.error(str(error))
     if args.seed < 0 or args.frames < BATCH:
         parser.error(f"give a --seed of 0 or more, and --frames of {BATCH} or more.")
+    if args.device == "cuda" and not torch.cuda.is_available():
+        parser.error("torch finds no CUDA device here; use --device cpu.")
     if args.out.exists():
         parser.error(f"{args.out} exists; remove it or choose another --out.")
     torch.set_num_threads(threads.available())
-    network = train(args.frames, args.seed, mount, args.device)
+    network = train(args.frames, args.seed, mount, torch.device(args.device))
     command = f"{parser.prog} --frames {args.frames} --seed {args.seed}"
     export(network, args.out, command + (f" --config {args.config.name}" if args.config else ""))
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from trundle.files import replacing
+from trundle.learn.export import OPSET, tidy_model
 from trundle.tasks.lane.percepts import CONE, GEOMETRY, ROWS
 
 SKY = 24
@@ -106,15 +107,11 @@ def export(network: PerceptionNetwork, path: Path, command: str) -> None:
         input_names=["image"],
         output_names=["columns", "presence", "geometry"],
         dynamic_shapes=({0: torch.export.Dim("batch")},),
-        opset_version=18,
+        opset_version=OPSET,
         verbose=False,
     )
-    assert program is not None
-    model = program.model_proto
-    model.ir_version = 8
+    model = tidy_model(program)
     graph = model.graph
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-        del part.metadata_props[:]  # They hold source paths.
     del graph.value_info[:]
     for weights in graph.initializer:
         values, name = onnx.numpy_helper.to_array(weights), weights.name

@@ -15,6 +15,8 @@ def load_plugin(name: str) -> None:
             raise UserError(f"The plugin {name} does not exist; check the path.")
         runpy.run_path(name, run_name=Path(name).stem)
         return
+    if not all(map(str.isidentifier, name.split("."))):
+        raise UserError(f"The plugin '{name}' is neither a .py file nor a module's name; give one of those.")
     sys.path.append(str(Path.cwd()))
     try:
         importlib.import_module(name)

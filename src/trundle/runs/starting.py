@@ -7,7 +7,7 @@ from trundle.errors import UserError
 from trundle.runs.config import RunConfig, read_config, resolve
 from trundle.runs.folder import RunFolder
 from trundle.settings import Layer, describe, merge, nest
-from trundle.tasks.task import get_task
+from trundle.tasks.task import GYM_IDS, get_task
 
 _NETWORK = ("hidden", "activation", "state_std")
 """The learners' settings that give weights their meaning."""
@@ -35,7 +35,10 @@ def resolve_new(*layers: Layer) -> RunConfig:
     source = RunFolder(given["init"]).read_config()
     network = {key: value for key, value in source.learner.model_dump(mode="json").items() if key in _NETWORK}
     inherited = {"task": source.task, "algo": source.algo, "net": source.net.model_dump(), source.algo: network}
-    if get_task(str(given.get("task", source.task))).name == source.task:
+    task = get_task(str(given.get("task", source.task))).name
+    if task != source.task and {task, source.task} <= GYM_IDS.keys():  # Others may share their spaces.
+        raise UserError(f"The run in {given['init']} is for {source.task}, not {task}; give --init a run of {task}.")
+    if task == source.task:
         # Only what the source changed in its preset, so that another preset can decide the rest.
         usual = _values(resolve({"task": source.task, "preset": source.preset, "algo": source.algo}))
         changed = {name: value for name, value in _values(source).items() if value != usual.get(name)}

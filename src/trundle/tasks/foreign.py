@@ -15,6 +15,8 @@ from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import GymConfig, Split, Suite, get_task
 
 SUCCESS, TERMINATED, TIMEOUT = 1, 2, 3
+SCORED_STEPS = 10_000
+"""Ends a scored episode of an environment that is registered with no step limit, and might go on for ever."""
 
 
 class _Weights(Settings):
@@ -55,7 +57,8 @@ class GymSimulator(Simulator[GymConfig]):
             raise UserError(f"{self.config.id} cannot be made ({error}); check env.kwargs.") from None
         if "rgb_array" in env.metadata.get("render_modes", ()):
             env.unwrapped.render_mode = "rgb_array"
-        return env
+        endless = self.split != "train" and not (env.spec and env.spec.max_episode_steps)
+        return gymnasium.wrappers.TimeLimit(env, SCORED_STEPS) if endless else env
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
         for world, key in zip(worlds, keys, strict=True):

@@ -1,0 +1,33 @@
+"""Other libraries' environments as simulators."""
+
+import gymnasium
+import numpy as np
+import pytest
+
+from trundle.tasks.task import get_task
+
+
+class Endless(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), 1.0, False, False, {}
+
+
+@pytest.mark.parametrize(
+    ("split", "kwargs", "outcome", "steps"),
+    [("validation", {}, "timeout", 5), ("test", {"max_episode_steps": 8}, "timeout", 8), ("train", {}, "running", 20)],
+)
+def test_a_scored_episode_ends_though_the_environment_never_does(monkeypatch, split, kwargs, outcome, steps):
+    monkeypatch.setitem(gymnasium.registry, "Endless-v0", gymnasium.envs.registration.EnvSpec("Endless-v0", Endless))
+    monkeypatch.setattr("trundle.tasks.foreign.SCORED_STEPS", 5)
+    task = get_task("Endless-v0")
+    simulator = task.simulate(task.configure(None, {"kwargs": kwargs}), 1, split=split)
+    simulator.start()
+    for _ in range(20):
+        simulator.step([[0.0]])
+    assert (simulator.outcome_name(0), simulator.length[0]) == (outcome, steps)

@@ -19,6 +19,7 @@ _HOMES = {
     "sweep": "trundle.runs.sweep",
     "score": "trundle.evaluate.api",
     "watch": "trundle.evaluate.video",
+    "play": "trundle.evaluate.video",
     "load_policy": "trundle.deploy.policy",
     "reward_term": "trundle.tasks.terms",
     "encoder": "trundle.learn.encoders",
@@ -31,6 +32,10 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'trundle' has no attribute '{name}'")
     return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]
 
 
 for _task in ("follow", "navigate", "waypoints", "lane"):

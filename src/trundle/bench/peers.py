@@ -40,7 +40,7 @@ def _entries(name: str, model: Any, steps: int) -> dict[Entry, Work]:
 
 
 def _free_env(env: Any) -> Any:
-    from trundle.tasks.sb3 import SB3Env
+    from trundle.tasks.sb3_env import SB3Env
 
     infos: list[dict[str, Any]] = [{}] * env.num_envs
 

@@ -17,6 +17,8 @@ FORMAT = "trundle-policy/1"
 METADATA_KEY = "trundle"
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
 
+Batch = Array | Mapping[str, Array] | tuple[Array, ...]
+
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(uint8)": np.uint8}
 
 
@@ -54,13 +56,14 @@ class Policy:
         self.action_shape = outputs[self._output]
         self._one_by_one = any(part.shape[:1] == [1] for part in self._session.get_inputs())
 
-    def __call__(self, obs: Array | Mapping[str, Array]) -> Array:
-        """(batch, actions) for a batched array, or for a dict of them by input name."""
+    def __call__(self, obs: Batch) -> Array:
+        """(batch, actions) for a batched array, a dict of them by input name, or a tuple of them in order."""
         return self.run(obs, [self._output])[0]
 
-    def run(self, obs: Array | Mapping[str, Array], outputs: list[str]) -> list[Array]:
+    def run(self, obs: Batch, outputs: list[str]) -> list[Array]:
         """As a call, for any of the file's `outputs`."""
-        parts = obs if isinstance(obs, Mapping) else {next(iter(self.inputs)): obs}
+        in_order = obs if isinstance(obs, tuple) else (obs,)
+        parts = obs if isinstance(obs, Mapping) else dict(zip(self.inputs, in_order, strict=False))
         feed = {name: np.asarray(parts[name], kind) for name, kind in self._types.items() if name in parts}
         given = {name: part.shape[1:] for name, part in feed.items()}
         if given != self.inputs and not self.accepts(given):

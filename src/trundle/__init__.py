@@ -16,6 +16,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "train": "trundle.runs.api",
     "export": "trundle.runs.api",
+    "benchmark": "trundle.bench.suite",
     "sweep": "trundle.runs.sweep",
     "score": "trundle.evaluate.api",
     "watch": "trundle.evaluate.video",

@@ -12,14 +12,21 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any
 
+from trundle.errors import UserError
+
 _count = 0
 _local = threading.local()
 
 
 def available() -> int:
     """How many threads to use: as `using` says, else `TRUNDLE_THREADS`, else every core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return _count or int(os.environ.get("TRUNDLE_THREADS", 0)) or cores
+    if _count:
+        return _count
+    if not (asked := os.environ.get("TRUNDLE_THREADS", "").strip()):
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not asked.isdecimal() or int(asked) < 1:
+        raise UserError(f"TRUNDLE_THREADS cannot be '{asked}'; set it to a whole number from 1, or unset it.")
+    return int(asked)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from trundle.learn.config import NetConfig, PPOConfig
 from trundle.learn.export import to_onnx
 from trundle.learn.ppo import PPO, TorchEngine, advantages
 from trundle.learn.ppo_fused import Samples
+from trundle.learn.soap import Soap
 
 
 class Echo(gymnasium.Env):
@@ -49,6 +50,21 @@ class Endless(gymnasium.Env):
         return np.zeros(1, np.float32), self.reward, ended and not self.truncates, ended and self.truncates, {}
 
 
+class OneSided(gymnasium.Env):
+    """Pays for steering toward the nearer of two beams, but only ever shows the first one nearer."""
+
+    observation_space, action_space = spaces.Box(0.0, 1.0, (2,)), spaces.Box(-1.0, 1.0, (1,))
+    metadata = {"mirror": {"observation": (np.array([1, 0]), np.ones(2)), "action": (np.array([0]), -np.ones(1))}}  # noqa: RUF012
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.obs = self.np_random.uniform((0, 0.8), (0.2, 1)).astype(np.float32)
+        return self.obs, {}
+
+    def step(self, action):
+        return self.obs, -abs(float(action[0]) - 0.6), True, False, {}
+
+
 def learner(make, **settings):
     env = SyncVectorEnv([make] * 8, autoreset_mode=AutoresetMode.SAME_STEP)
     config = PPOConfig(
@@ -80,6 +96,27 @@ def test_adam_agrees_with_torch():
         adam.step(0.1, 1.0)
         reference.step()
     assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-4)
+
+
+def test_soap_fits_tangled_inputs_that_adam_cannot():
+    random = torch.Generator().manual_seed(0)
+    inputs = torch.randn(500, 1, generator=random) + 0.02 * torch.randn(500, 8, generator=random)
+    wanted, errors = 10 * (inputs[:, :3] - inputs[:, 3:6]), {}
+    for kind in (Adam, Soap):
+        weight = torch.nn.Parameter(torch.zeros(3, 8))
+        optimiser = kind([weight])
+        for step in range(300):
+            optimiser.gradient.zero_()
+            (loss := (inputs @ weight.T - wanted + 3 * inputs[:, 7:]).square().mean()).backward()
+            optimiser.step(0.2 * (1 - step / 300))
+        errors[kind] = loss.item()
+    assert errors[Soap] < 1e-4 < 0.01 < errors[Adam]
+
+
+@pytest.mark.parametrize("state_std", [False, True])
+def test_a_mirror_teaches_the_side_that_was_never_seen(state_std):
+    ppo = trained(OneSided, mirror=True, optimiser="soap", state_std=state_std, steps=4096)
+    assert ppo.act(np.array([[0.1, 0.9], [0.9, 0.1]], np.float32)).ravel() == pytest.approx([0.6, -0.6], abs=0.1)
 
 
 @pytest.mark.parametrize(("activation", "hidden"), [("tanh", (64, 64)), ("relu", (7, 40, 5))])
@@ -130,11 +167,14 @@ def test_the_export_gives_the_same_actions_without_the_critics_input():
         assert session.run(None, obs)[0] == pytest.approx(expected.detach().numpy(), abs=1e-5)
 
 
-def test_weights_do_not_depend_on_the_thread_count():
+@pytest.mark.parametrize("optimiser", ["adam", "soap"])
+def test_weights_do_not_depend_on_the_thread_count(optimiser):
     weights = []
     for count in (1, 2):
         with threads.using(count):
-            weights.append(trained(Echo, steps=2048, horizon=128, minibatch=1024).optimiser.weights)
+            weights.append(
+                trained(Echo, steps=2048, horizon=128, minibatch=1024, optimiser=optimiser).optimiser.weights
+            )
     assert torch.equal(*weights)
 
 

@@ -45,6 +45,23 @@ def test_a_snapshot_brings_back_the_same_future(task, preset):
     assert np.array_equal(roll(env, 60), roll(other, 60))
 
 
+def test_a_snapshot_of_another_layout_keeps_only_the_count_of_episodes():
+    env = gymnasium.make_vec("trundle/Waypoints-v0", 4)
+    env.reset(seed=1)
+    snapshot = env.simulator.snapshot() | {"counts": np.array([900, 70])}
+    for other in (snapshot | {"length": np.zeros(9)}, {key: snapshot[key] for key in snapshot.keys() - {"length"}}):
+        assert not env.simulator.restore(other)
+        env.reset()
+        assert env.simulator.episode.tolist() == [70, 71, 72, 73]
+
+
+@pytest.mark.parametrize("text", ["two", "0", "-1"])
+def test_a_bad_thread_count_is_named(monkeypatch, text):
+    monkeypatch.setenv("TRUNDLE_THREADS", text)
+    with pytest.raises(UserError, match="TRUNDLE_THREADS"):
+        threads.available()
+
+
 @pytest.mark.parametrize("task", GYM_IDS)
 def test_an_episode_is_the_same_in_any_batch_on_any_threads(task):
     runs = []
@@ -70,7 +87,12 @@ def test_splits_and_seeds_have_other_worlds(task):
 @pytest.mark.parametrize("task", GYM_IDS)
 def test_bad_actions_and_settings_are_refused(task):
     env = gymnasium.make_vec(GYM_IDS[task], 2)
-    env.reset(seed=0)
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step(env.action_space.sample())
+    obs, _ = env.reset(seed=0)
+    assert np.array_equal(flat(env.reset(options={"reset_mask": np.zeros(2, bool)})[0]), flat(obs))
+    with pytest.raises(UserError, match="split 'val'"):
+        gymnasium.make(GYM_IDS[task], split="val")
     with pytest.raises(UserError, match="NaN or infinite"):
         env.step(np.full(env.action_space.shape, np.nan))
     with pytest.raises(UserError, match="did you mean 'weights'"):
@@ -137,6 +159,8 @@ def test_a_users_reward_term():
         return env.step([[-1, 0], [1, 0]])[1].tolist()
 
     assert reward(idling=-2) == [-2, 0]
+    mirrors = [gymnasium.make_vec("trundle/Follow-v0", 1, terms=own).metadata["mirror"] for own in ({}, {"idling": 1})]
+    assert mirrors[0] and not mirrors[1]
     for name, cause in {"one_number": "shape", "not_a_number": "NaN", "absent": "--plugin"}.items():
         with pytest.raises(UserError, match=cause):
             reward(**{name: 1})

@@ -11,8 +11,8 @@ from typing import Any
 
 from trundle import __version__, threads
 from trundle.errors import UserError, unknown
-from trundle.runs.config import resolve
-from trundle.settings import Layer, merge
+from trundle.runs.config import read_config, resolve
+from trundle.settings import merge
 
 FORMAT = "trundle-bench/1"
 PARTS = ("simulator", "training", "ppo", "sac")
@@ -29,32 +29,36 @@ def _machine() -> dict[str, Any]:
     return {"processor": processor, "threads": threads.available(), "versions": versions}
 
 
-def bench(
-    layers: Sequence[Layer],
+def benchmark(
+    task: str,
+    *,
+    config: str | Path | None = None,
     parts: Sequence[str] = PARTS,
     seconds: float = 3.0,
     peers: bool = True,
     on_part: Callable[[str], None] = lambda part: None,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """`layers` are a run's settings. Each contender in each part is timed for `seconds`."""
-    config = resolve(*layers)
+    """What `trundle bench --json` prints. `settings` are as for `train`; each contender is timed for `seconds`."""
+    layers = [read_config(config), {"task": task, **settings}]
+    run = resolve(*layers)
     for part in set(parts) - set(PARTS):
         raise unknown("part", part, PARTS)
     if not 0 < seconds <= 600:
         raise UserError(f"--seconds cannot be {seconds}; give a number above 0, up to 600.")
-    result = {"format": FORMAT, "task": config.task, "preset": config.preset, "seconds": seconds, **_machine()}
+    result = {"format": FORMAT, "task": run.task, "preset": run.preset, "seconds": seconds, **_machine()}
     with contextlib.redirect_stdout(sys.stderr):  # Peers print.
         for part in filter(parts.__contains__, PARTS):
             on_part(part)
             if part == "simulator":
                 from trundle.bench.simulators import time_simulator
 
-                result[part] = time_simulator(config.task, config.preset, merge(*layers).get("env", {}), seconds, peers)
+                result[part] = time_simulator(run.task, run.preset, merge(*layers).get("env", {}), seconds, peers)
                 continue
             from trundle.bench import learners
 
             if part == "training":
-                result[part] = learners.time_training(config, seconds)
+                result[part] = learners.time_training(run, seconds)
                 continue
             if "peak_flops" not in result:
                 result["peak_flops"] = learners.float32_peak(seconds / 2)

@@ -48,15 +48,16 @@ def summary(result: dict[str, Any]) -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trundle.bench.suite import bench
-    from trundle.runs.config import read_config
+    from trundle.bench.suite import benchmark
 
-    given = {key: getattr(args, key) for key in ("task", "preset", "algo") if getattr(args, key)}
-    result = bench(
-        [read_config(args.config), given | args.settings],
-        args.only.lower().split(","),
-        args.seconds,
-        not args.no_peers,
-        lambda part: print(f"Timing {part}...", file=sys.stderr, flush=True),
+    given = {key: getattr(args, key) for key in ("preset", "algo") if getattr(args, key)}
+    result = benchmark(
+        args.task,
+        config=args.config,
+        parts=args.only.lower().split(","),
+        seconds=args.seconds,
+        peers=not args.no_peers,
+        on_part=lambda part: print(f"Timing {part}...", file=sys.stderr, flush=True),
+        **given | args.settings,
     )
     print(json.dumps(result) if args.json else summary(result))

@@ -12,7 +12,7 @@ from trundle.errors import UserError
 from trundle.sim.jit import kernel
 from trundle.sim.portable import Array
 
-_BETA1, _BETA2 = 0.9, 0.999
+_BETA1 = 0.9
 
 
 @kernel
@@ -25,12 +25,12 @@ def _length(gradient: Array) -> float:
 
 @kernel
 def _descend(weights: Array, gradient: Array, mean: Array, square: Array, factors: Array) -> None:
-    scale, rate, unbias, epsilon = factors[0], factors[1], factors[2], factors[3]
+    scale, rate, unbias, epsilon, share = factors[0], factors[1], factors[2], factors[3], factors[4]
     tiny = np.float32(1e-30)
     for index in range(len(weights)):
         slope = gradient[index] * scale
         first = mean[index] + np.float32(1 - _BETA1) * (slope - mean[index])
-        second = square[index] + np.float32(1 - _BETA2) * (slope * slope - square[index])
+        second = square[index] + share * (slope * slope - square[index])
         # The moments of a dead unit decay into subnormal numbers, which are very slow.
         mean[index] = first if abs(first) > tiny else np.float32(0)
         square[index] = max(second, tiny)
@@ -40,11 +40,11 @@ def _descend(weights: Array, gradient: Array, mean: Array, square: Array, factor
 class Adam:
     """Moves `parameters` into `weights`, and their gradients into `gradient`, in order."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], epsilon: float = 1e-5) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], epsilon: float = 1e-5, beta2: float = 0.999) -> None:
         parameters = list(parameters)
         self.weights = torch.cat([parameter.detach().reshape(-1) for parameter in parameters])
         self.gradient, self._mean, self._square = (torch.zeros_like(self.weights) for _ in range(3))
-        self._epsilon, self._count = epsilon, 0
+        self._epsilon, self._beta2, self._count = epsilon, beta2, 0
         self._spans: dict[nn.Parameter, slice] = {}
         at = 0
         for parameter in parameters:
@@ -65,17 +65,20 @@ class Adam:
         if not math.isfinite(length):
             raise UserError("The loss became NaN or infinite; lower the learning rate or the reward weights.")
         self._count += 1
-        scale = min(1.0, max_norm / (length + 1e-6))
-        rate, unbias = rate / (1 - _BETA1**self._count), (1 - _BETA2**self._count) ** -0.5
+        self._move(rate, min(1.0, max_norm / (length + 1e-6)))
+        return length
+
+    def _move(self, rate: float, scale: float) -> None:
+        rate, unbias = rate / (1 - _BETA1**self._count), (1 - self._beta2**self._count) ** -0.5
         if self._arrays:
             weights, gradient, mean, square = self._arrays
-            _descend(weights, gradient, mean, square, np.array([scale, rate, unbias, self._epsilon], np.float32))
+            factors = np.array([scale, rate, unbias, self._epsilon, 1 - self._beta2], np.float32)
+            _descend(weights, gradient, mean, square, factors)
         else:
             slope = self.gradient * scale
             self._mean.lerp_(slope, 1 - _BETA1)
-            self._square.lerp_(slope * slope, 1 - _BETA2)
+            self._square.lerp_(slope * slope, 1 - self._beta2)
             self.weights.addcdiv_(self._mean, self._square.sqrt() * unbias + self._epsilon, value=-rate)
-        return length
 
     def state_dict(self) -> dict[str, Any]:
         return {"mean": self._mean, "square": self._square, "count": self._count}

@@ -13,8 +13,10 @@ from trundle.learn.config import NetConfig, PPOConfig
 from trundle.learn.dense import one_blas_thread
 from trundle.learn.encoders import is_flat
 from trundle.learn.learner import Learner, Model, check_memory
+from trundle.learn.mirror import Mirror
 from trundle.learn.networks import Actor, log_probability, mlp
 from trundle.learn.ppo_fused import FusedEngine, Samples
+from trundle.learn.soap import Soap
 from trundle.learn.spaces import named, stack
 from trundle.sim.portable import Array
 
@@ -76,11 +78,13 @@ class TorchEngine:
 
     @torch.no_grad()
     def policy(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+        self._model.eval()  # As it is exported, if a user's encoder has dropout or batch norm.
         mean, log_std = self._model.actor(self._scaled(inputs, slice(None)))
         return mean.cpu().numpy(), log_std.detach().cpu().numpy()
 
     @torch.no_grad()
     def values(self, inputs: Mapping[str, Array]) -> Array:
+        self._model.eval()
         count, size = len(next(iter(inputs.values()))), self._config.minibatch
         parts = [self._model.value(self._scaled(inputs, slice(at, at + size))) for at in range(0, count, size)]
         return torch.cat(parts).cpu().numpy()
@@ -91,6 +95,7 @@ class TorchEngine:
         action, old_log_probability, advantage, target = (
             torch.as_tensor(part[picks], device=device) for part in samples
         )
+        self._model.train()
         scaled = self._scaled(inputs, picks)
         mean, log_std = self._model.actor(scaled)
         log_ratio = log_probability((action - mean) / log_std.exp(), log_std) - old_log_probability
@@ -122,10 +127,12 @@ class PPO(Learner):
 
     def __init__(self, env: Any, config: PPOConfig, net: NetConfig, seed: int = 0, device: str = "cpu") -> None:
         super().__init__(env, config, net, seed, device)
-        self.optimiser = Adam(self.model.parameters())
+        self.optimiser = (Soap if config.optimiser == "soap" else Adam)(self.model.parameters())
+        reflections = self.env.metadata.get("mirror") if config.mirror else None
+        self._mirror = Mirror(reflections) if reflections else None
         plain = self.device.type == "cpu" and is_flat(self.model.critic_encoder) and not config.state_std
         self.engine = (FusedEngine if plain else TorchEngine)(self.model, self.optimiser, config)
-        size = (config.horizon, self.env.num_envs)
+        size = (config.horizon * (2 if self._mirror else 1), self.env.num_envs)  # Images follow the rollout.
         row_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in self.engine.layout.values())
         check_memory(math.prod(size) * (row_bytes + 64), "The rollout", "lower ppo.worlds or ppo.horizon")
         self._inputs = {name: np.empty((*size, *shape), kind) for name, (shape, kind) in self.engine.layout.items()}
@@ -165,7 +172,13 @@ class PPO(Learner):
         for step in range(config.horizon):
             if step % max(1, min(math.prod(size) // 2048, config.horizon // 2)) == 0:
                 seen.append({name: part.copy() for name, part in self.obs.items()})
+                seen += [self._mirror.observations(self.obs)] if self._mirror else []
             with self.timing("inference"):
+                if self._mirror:
+                    image = self._mirror.observations(self.obs)
+                    self.engine.encode(
+                        image, {name: part[config.horizon + step] for name, part in self._inputs.items()}
+                    )
                 stored = self.engine.encode(self.obs, {name: part[step] for name, part in self._inputs.items()})
                 mean, log_std = self.engine.policy(stored)
                 actions[step], log_stds[step] = mean + np.exp(log_std) * noise[step], log_std
@@ -175,7 +188,8 @@ class PPO(Learner):
                 finals += list(info["final_obs"][cut_short[step]])
 
         with self.timing("inference"):
-            values = np.concatenate([self._values(inputs), self._values(self.engine.encode(self.obs))])
+            rollout = {name: part[: math.prod(size)] for name, part in inputs.items()}
+            values = np.concatenate([self._values(rollout), self._values(self.engine.encode(self.obs))])
             values = values.reshape(-1, size[1])
             if finals:
                 rewards[cut_short] += config.gamma * self._values(self.engine.encode(stack(finals)))
@@ -197,8 +211,15 @@ class PPO(Learner):
 
     def _update(self, inputs: Mapping[str, Array], samples: Samples, rate: float) -> dict[str, float]:
         count, figures = len(samples.target), []
-        for _ in range(self.config.epochs):
-            for picks in np.array_split(self.random.permutation(count), max(count // self.config.minibatch, 1)):
+        if self._mirror:
+            images = samples._replace(action=self._mirror.reflect("action", samples.action))
+            samples = Samples(*map(np.concatenate, zip(samples, images, strict=True)))
+            sides = self.random.integers(0, 2, count)
+        for epoch in range(self.config.epochs):
+            order = self.random.permutation(count)
+            if self._mirror:  # Each step takes turns with its image, so an epoch costs no more.
+                order += count * ((sides[order] + epoch) % 2)
+            for picks in np.array_split(order, max(count // self.config.minibatch, 1)):
                 figures.append(self.engine.differentiate(inputs, samples, picks))
                 self.optimiser.step(rate, self.config.max_grad_norm)
         return dict(zip(FIGURES, np.mean(figures, axis=0).tolist(), strict=True))

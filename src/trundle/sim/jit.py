@@ -12,7 +12,8 @@ from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 
 from trundle.sim.portable import Array, F, unregistered
@@ -77,6 +78,24 @@ def _borrow(typing_context: Any, array: Any) -> Any:
 
     return array(array), generate
 
+
+@intrinsic
+def _prefetch(typing_context: Any, array: Any, item: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        start, flags = builder.bitcast(start, cgutils.voidptr_t), [cgutils.int32_t(flag) for flag in (0, 3, 1)]
+        kind = ir.FunctionType(ir.VoidType(), [start.type, *(flag.type for flag in flags)])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, cgutils.intp_t(0), arguments[2], cgutils.intp_t(64)) as (offset, _):
+            builder.call(hint, [builder.gep(start, [offset]), *flags])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.intp, numba.intp), generate
+
+
+prefetch = cast(Callable[[Array, int, int], None], _prefetch)
+"""In a kernel, `prefetch(array, item, size)` starts loading `size` bytes from that item of the flattened array.
+A large batch outgrows the cache, and each world's rows lie far apart. A place past the array does no harm."""
 
 whole = cast(Callable[[int], int], np.int64)
 """Pass a constant as `whole(0)`: for a bare one, Numba compiles another copy of the callee."""

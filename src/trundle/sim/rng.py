@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from trundle.sim.jit import device
+from trundle.sim.jit import device, kernel
 from trundle.sim.portable import Array
 
 STREAM = ("rng", np.uint64, (1,))
@@ -17,27 +17,34 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
-def _scramble(bits: Array) -> Array:
+@device
+def _scramble(bits: np.uint64) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
     bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
     return bits ^ (bits >> np.uint64(31))
 
 
-_scramble_one = device(_scramble)
+@kernel
+def _mix(mixed: Array, part: Array) -> Array:
+    """Either array may have one element, which then stands for all."""
+    out = np.empty(len(part) if len(mixed) == 1 else len(mixed), np.uint64)
+    for at in range(len(out)):
+        out[at] = _scramble((mixed[min(at, len(mixed) - 1)] + _GOLDEN) ^ part[min(at, len(part) - 1)])
+    return out
 
 
 def keys(*parts: int | Array) -> Array:
     """(n,) uint64 seeds for streams, unrelated for any two different tuples of non-negative `parts`."""
     mixed = np.zeros(1, np.uint64)
     for part in parts:
-        mixed = _scramble((mixed + _GOLDEN) ^ np.asarray(part).astype(np.uint64))
+        mixed = _mix(mixed, np.array(part, ndmin=1).astype(np.uint64))
     return mixed
 
 
 @device
 def uniform(stream: Array, low: float, high: float) -> float:
     stream[0] += _GOLDEN
-    return low + (high - low) * np.int64(_scramble_one(stream[0]) >> np.uint64(11)) * 2.0**-53
+    return low + (high - low) * np.int64(_scramble(stream[0]) >> np.uint64(11)) * 2.0**-53
 
 
 @device

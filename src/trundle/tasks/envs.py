@@ -26,6 +26,10 @@ def _simulate(task: str, num_worlds: int, preset: str | None, split: Split, sett
     return found.simulate(found.configure(preset, settings), num_worlds, unseeded, split)
 
 
+def _metadata(simulator: Simulator[Any]) -> dict[str, Any]:
+    return TaskEnv.metadata | {"render_fps": max(round(1 / simulator.step_s), 1)}
+
+
 class TaskEnv(gymnasium.Env[Any, Any]):
     """One world. When an episode ends, `info` has its `outcome` and `is_success`."""
 
@@ -40,6 +44,7 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         **settings: Any,
     ) -> None:
         self.simulator = _simulate(task, 1, preset, split, settings)
+        self.metadata = _metadata(self.simulator)  # type: ignore[misc]
         self.observation_space = self.simulator.observation_space
         self.action_space = _own_copy(self.simulator.action_space)
         self.render_mode = render_mode
@@ -80,7 +85,9 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
     ) -> None:
         self.simulator, self.num_envs, self.render_mode = simulator, simulator.num_worlds, render_mode
         self._mode = AutoresetMode(autoreset_mode)
-        self.metadata = {**TaskEnv.metadata, "autoreset_mode": self._mode}
+        self.metadata = _metadata(simulator) | {"autoreset_mode": self._mode}
+        # A user's own reward term may tell left from right.
+        self.metadata["mirror"] = None if simulator.config.terms else simulator.mirror()
         self.single_observation_space = simulator.observation_space
         self.single_action_space = _own_copy(simulator.action_space)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -99,7 +106,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         simulator = self.simulator
-        waiting = np.flatnonzero(simulator.outcome) if self._mode is AutoresetMode.NEXT_STEP else ()
+        waiting = simulator.outcome.nonzero()[0] if self._mode is AutoresetMode.NEXT_STEP else ()
         reward = simulator.step(actions)
         terminated, truncated = np.zeros((2, self.num_envs), bool)
         info: dict[str, Any] = {}

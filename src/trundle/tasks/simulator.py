@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args
 import gymnasium
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.errors import UserError, unknown
 from trundle.settings import Layer
 from trundle.sim import rng
 from trundle.sim.portable import Array
@@ -19,6 +19,15 @@ C = TypeVar("C", bound=TaskConfig)
 
 RUNNING = 0
 _WORLD, _EPISODE, _DRAW = range(3)  # What a random key is for.
+
+
+def fields(name: str, records: Array) -> dict[str, Array]:
+    """Views of every field, nested ones too, under dotted names: a checkpoint holds only plain arrays."""
+    if not records.dtype.names:
+        return {name: records}
+    return {
+        key: part for field in records.dtype.names for key, part in fields(f"{name}.{field}", records[field]).items()
+    }
 
 
 class Simulator(ABC, Generic[C]):
@@ -50,6 +59,8 @@ class Simulator(ABC, Generic[C]):
     def __init__(
         self, config: C, num_worlds: int, seed: int = 0, split: Split = "train", suite: Suite | None = None
     ) -> None:
+        if split not in get_args(Split):
+            raise unknown("split", split, get_args(Split))
         self.config, self.num_worlds, self.split, self.suite = config, num_worlds, split, suite
         built_in = config.weights.model_dump()
         if taken := built_in.keys() & config.terms.keys():
@@ -74,6 +85,9 @@ class Simulator(ABC, Generic[C]):
         """The worlds whose episodes ended in the last step."""
         self._totals = np.zeros(self._values.shape, np.float64)
         self._counts = np.zeros(2, np.int64)  # Steps and episodes, over all worlds.
+        self._truncates = np.array([False, *(name in self.truncations for name in self.outcomes)])
+        self._failures = np.array([False, *(name != "success" for name in self.outcomes)])
+        self._layouts = np.full(num_worlds, -1, np.int64)  # The one that each world runs, in training.
         self._pool_ids = np.full(self.pool_size, -1, np.int64)
         self.reseed(seed)
 
@@ -120,6 +134,13 @@ class Simulator(ABC, Generic[C]):
         """The action for arrow keys, each axis -1, 0 or 1."""
         return np.array([forward if forward else -1.0, left], np.float32)
 
+    def mirror(self) -> dict[str, tuple[Array, Array]] | None:
+        """If the task looks the same in a mirror: how to reflect the "action" and each named observation.
+
+        The reflection of a flat `values` is `values[order] * signs`, for its (order, signs).
+        """
+        return None
+
     def metadata(self) -> dict[str, Any]:
         """Facts for whoever runs the exported policy, such as beam angles and action scales, as JSON."""
         return {}
@@ -143,16 +164,25 @@ class Simulator(ABC, Generic[C]):
     def pool_size(self) -> int:
         return self.config.pool if self.split == "train" else self.num_worlds
 
-    def pool_slots(self, ids: Array, make: Callable[[Array, Array], None]) -> Array:
+    @property
+    def _oldest(self) -> int:
+        """The least number of a layout that training may draw now."""
+        return int(self._counts[0]) // self.config.renew_steps
+
+    def pool_slots(self, ids: Array, make: Callable[[Array, Array], None], ahead: int = 0) -> Array:
         """Where the layouts `ids` lie in the task's pool of `pool_size` rows.
 
         `make(slots, keys)` fills in the missing ones, each from its key alone. The pool is thus a mere cache:
-        it is no part of a snapshot, and a running world must hold a copy of its row.
+        it is no part of a snapshot, and a running world must hold a copy of its row. In training, each call of
+        `make` also gets up to `ahead` layouts that will be wanted later, which spreads the cost of the call.
         """
         slots = ids % self.pool_size
         missing = self._pool_ids[slots] != ids
         if missing.any():
             new = np.unique(ids[missing])
+            if ahead and self.split == "train":
+                due = self._oldest + np.arange(self.pool_size)
+                new = np.union1d(new, due[self._pool_ids[due % self.pool_size] != due][-ahead:])
             make(new % self.pool_size, self._keys(_WORLD, new))
             self._pool_ids[new % self.pool_size] = new
         return slots
@@ -167,24 +197,36 @@ class Simulator(ABC, Generic[C]):
         self.seed = seed
         self._roots = rng.keys(seed, get_args(Split).index(self.split), np.arange(3))
         self._counts[:] = 0
-        self._pool_ids[:] = -1
+        self._pool_ids[:] = self._layouts[:] = -1
 
     def start(self, worlds: Array | None = None, first_episode: int | None = None) -> None:
         """Begin the next episodes, or those from `first_episode` on, in `worlds` (all by default)."""
         worlds = np.arange(self.num_worlds) if worlds is None else worlds
+        if not len(worlds):
+            return
         ids = episodes = np.arange(len(worlds)) + (self._counts[1] if first_episode is None else first_episode)
         self._counts[1] = episodes[-1] + 1
         if self.suite is not None:
             ids = episodes % len(self.suite.episodes)
         elif self.split == "train":
-            draws = (self._keys(_DRAW, episodes) % np.uint64(self.pool_size)).astype(np.int64)
-            ids = self._counts[0] // self.config.renew_steps + draws
+            ids = self._layouts[worlds] = self._draw(worlds, self._keys(_DRAW, episodes))
         self.episode[worlds] = episodes
         self.outcome[worlds] = self.length[worlds] = self._totals[worlds] = 0
         self._start(worlds, ids, self._keys(_EPISODE, episodes))
 
+    def _draw(self, worlds: Array, keys: Array) -> Array:
+        """Layouts from the pool, for the next training episodes in `worlds`."""
+        ids = self._oldest + (keys % np.uint64(self.pool_size)).astype(np.int64)
+        if not self.config.retries:
+            return ids
+        last = self._layouts[worlds]
+        again = self._failures[self.outcome[worlds]] & (last >= self._oldest) & (keys < self.config.retries * 2.0**64)
+        return np.where(again, last, ids)
+
     def step(self, actions: Array) -> Array:
         """Step every running world, and return (num_worlds,) float32 rewards. Finished worlds stand still."""
+        if not self._counts[1]:
+            raise gymnasium.error.ResetNeeded("Call reset before the first step.")
         actions = np.asarray(actions, np.float32)
         shape = (self.num_worlds, *self.action_space.shape)
         if actions.shape != shape:
@@ -199,11 +241,11 @@ class Simulator(ABC, Generic[C]):
         self._totals += self._values
         self.length += running
         self._counts[0] += self.num_worlds
-        self.ended = np.flatnonzero(running & (self.outcome != RUNNING))
+        self.ended = (running & (self.outcome != RUNNING)).nonzero()[0]
         return np.einsum("wt,t->w", self._values, self._weights)
 
     def _clip(self, actions: Array) -> Array:
-        return np.ascontiguousarray(np.clip(actions, -1.0, 1.0))
+        return np.minimum(np.maximum(actions, -1.0), 1.0, order="C")
 
     def returns(self, worlds: Array | int) -> Array:
         """(..., terms) weighted sum of each reward term over the episode so far."""
@@ -211,7 +253,7 @@ class Simulator(ABC, Generic[C]):
 
     def truncated(self, worlds: Array) -> Array:
         """For finished `worlds`, whether the episode was cut short rather than at its natural end."""
-        return np.array([False, *(name in self.truncations for name in self.outcomes)])[self.outcome[worlds]]
+        return self._truncates[self.outcome[worlds]]
 
     def outcome_name(self, world: int) -> str:
         return ("running", *self.outcomes)[self.outcome[world]]
@@ -220,11 +262,12 @@ class Simulator(ABC, Generic[C]):
         """Everything that changes as the batch runs. A subclass adds any arrays beyond `state` and `obs`."""
         obs = self.obs if isinstance(self.obs, dict) else {"": self.obs}
         return {
-            **{f"state.{name}": self.state[name] for name in self.state.dtype.names or ()},
+            **fields("state", self.state),
             **{f"obs.{key}": array for key, array in obs.items()},
             "outcome": self.outcome,
             "episode": self.episode,
             "length": self.length,
+            "layouts": self._layouts,
             "totals": self._totals,
             "counts": self._counts,
         }
@@ -235,6 +278,9 @@ class Simulator(ABC, Generic[C]):
     def restore(self, snapshot: Mapping[str, Array]) -> bool:
         """Go back to a snapshot. False if the episodes could not be brought back, and must be started anew."""
         arrays = self.arrays()
-        for name, saved in snapshot.items():
-            arrays[name][...] = saved
+        if any(name not in snapshot or snapshot[name].shape != array.shape for name, array in arrays.items()):
+            self._counts[:] = snapshot["counts"]  # Another release saved it, or the user's map has changed.
+            return False
+        for name, array in arrays.items():
+            array[...] = snapshot[name]
         return True

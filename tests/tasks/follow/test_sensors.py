@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import shapely
 
+from trundle.learn.spaces import named
 from trundle.tasks.follow import senses
 
+BORDER = shapely.box(0, 0, 30, 20).boundary
 STAND = [(-1.0, 0.0)]
 
 
@@ -71,3 +73,46 @@ def test_only_foresight_shows_the_route_ahead(scene):
     simulator = scene(foresight="critic")
     assert np.array_equal(simulator.obs["observation"], scene().obs)
     assert simulator.policy_settings()["foresight"] == "none"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"foresight": "critic"},
+        {"foresight": "actor", "scanner": {"beams": 7}},
+        {"sensors": "radar"},
+        {"sensors": "rays", "rays": {"sides": True, "rear": True}, "foresight": "critic"},
+        {"sensors": "lidar", "lidar": {"returns": "exact"}},
+        {"sensors": "lidar", "lidar": {"returns": "points"}},
+    ],
+    ids=range(6),
+)
+def test_a_mirrored_world_gives_the_mirrored_observation(scene, settings):
+    def world(side):
+        boxes = [(5.3, 10 + 2.37 * side, 1, 1), (2.1, 10 - 1.83 * side, 1, 1), (8.2, 10 - 1.2 * side, 1, 1)]
+        route = [(7, 10), (7.5, 10 + 3 * side), (12, 10 + 4 * side)]
+        return scene((3, 10 - 0.2 * side, 0.1 * side), (5, 10, -0.3 * side), route, boxes, **settings)
+
+    real, image = world(1), world(-1)
+    reflections = real.mirror()
+    for step in range(90):
+        action = np.array([[0.5, 0.3 * math.cos(step / 9)]])
+        order, signs = reflections["action"]
+        assert real.step(action) == image.step(action[:, order] * signs)
+        for name, part in named(real.obs).items():
+            order, signs = reflections[name]
+            assert named(image.obs)[name] == pytest.approx(part[:, order] * signs, abs=1e-3)
+    assert real.outcome_name(0) == "running"
+
+
+def test_beams_meet_the_boxes_that_shapely_finds(batch):
+    simulator = batch(8, rocks=90, leader={"length": 0.01, "width": 0.01}, scanner={"range": 12})
+    for world, boxes, ranges in zip(
+        simulator.state.view(np.recarray), simulator.live.boxes, simulator.ranges, strict=True
+    ):
+        solid = shapely.union_all([*shapely.box(*(boxes[:2] - boxes[2:]), *(boxes[:2] + boxes[2:])), BORDER])
+        start = shapely.Point(world.follower.x, world.follower.y)
+        for angle, reach in zip(simulator.angles + world.follower.heading, ranges, strict=True):
+            beam = shapely.LineString([start, (start.x + 12 * math.cos(angle), start.y + 12 * math.sin(angle))])
+            if abs(angle - world.follower.heading) > 0.01:  # That one meets the leader.
+                assert reach == pytest.approx(np.fmin(start.distance(beam & solid), 12), abs=1e-3)

@@ -64,6 +64,20 @@ def test_drills_are_for_training_alone(batch):
     assert np.median(drills["waypoints"] - drills["waypoint"]) < lengths["test"] / 2
 
 
+def test_failed_worlds_are_tried_again(batch):
+    def repeats(split, outcome, **settings):
+        simulator = batch(400, split=split, **settings)
+        before = simulator.live.boxes.copy()
+        simulator.outcome[:] = 1 + simulator.outcomes.index(outcome)
+        simulator.start()
+        return (simulator.live.boxes == before).all(axis=(1, 2)).mean()
+
+    assert repeats("train", "collision", retries=0.7) == pytest.approx(0.7, abs=0.07)
+    assert repeats("train", "success", retries=0.7) < 0.02
+    assert repeats("train", "collision") < 0.02
+    assert repeats("test", "collision", retries=0.7) == 0
+
+
 def test_hopeless_settings_are_refused(batch):
     with pytest.raises(UserError, match="no world let the leader reach its goals within 5 s"):
         batch(time_limit=5)
@@ -115,6 +129,11 @@ def test_a_suite_reports_a_crashed_leader_apart(tmp_path):
         ("blocked", "leader_crash"),
     ]
     assert (score.success_rate, score.figures["success_rate_without_leader_crashes"]) == (0.5, 1)
+
+
+def test_a_large_suite_keeps_its_own_time_limit(tmp_path):
+    (tmp_path / "suite.json").write_text(json.dumps(SUITE | {"size_m": [900, 700], "time_limit_s": 3}))
+    assert trundle.score("baseline:pursuit", suite=tmp_path / "suite.json").outcomes["timeout"] == 2
 
 
 @pytest.mark.parametrize(

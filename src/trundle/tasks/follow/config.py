@@ -62,6 +62,8 @@ class Leader(Settings):
     """rad/s."""
     turn_change: Size = 34.9
     """rad/s²."""
+    graze: Amount = 0.03
+    """It may cut this far into an obstacle (m). The emulator rounds boxes to 2 cm pixels, which allows as much."""
     reach: Size = 0.5
     """It takes the next waypoint when this near (m)."""
     schedule: Annotated[tuple[tuple[Amount, Amount, Amount], ...], _PHASES, AfterValidator(_rising)] = (

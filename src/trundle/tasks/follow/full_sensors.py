@@ -3,15 +3,17 @@
 import numpy as np
 
 from trundle.sim.geometry import norm, to_frame
-from trundle.sim.jit import borrow, device, kernel
+from trundle.sim.jit import borrow, device, kernel, prefetch
 from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 from trundle.tasks.follow import scene, senses
-from trundle.tasks.follow.state import Layouts
+from trundle.tasks.follow.state import BUSY_BYTES, Layouts
 
 _AHEADS = (1.0, 2.5, 4.5, 7.0)
 FORESIGHT = 2 * len(_AHEADS) + 15
 """Entries that `foresee` writes."""
+LEFTWARD = (7, 9, 11, 13, *range(16, FORESIGHT, 2))
+"""Those of them that change sign in a mirror."""
 
 
 @kernel
@@ -30,7 +32,10 @@ def read(
     """Write the `obs` of `worlds[first:stop]`, and the (worlds, beams) ranges that went into it."""
     boxes, all_ranges, obs, fan, rule = borrow(live.boxes), borrow(all_ranges), borrow(obs), borrow(fan), rules[0]
     slopes = np.empty((2, fan.shape[1]), np.float32)
-    for index in worlds[first:stop]:
+    for at in range(first, stop):
+        index, later = worlds[at], worlds[min(at + 1, stop - 1)]
+        prefetch(live.state, later, BUSY_BYTES)
+        prefetch(memories, later, 1024)
         world, memory, ranges = live.state[index], memories[index], all_ranges[index]
         follower = world.follower
         scene.scan(world, boxes[index], grid, rule, fan, rule.scanner.range, slopes, ranges)

@@ -13,7 +13,7 @@ from trundle.files import read_text
 from trundle.formats import polyline
 from trundle.formats.routes import read_routes
 from trundle.sim.portable import Array
-from trundle.tasks.follow.config import FollowConfig
+from trundle.tasks.follow.config import FollowConfig, Size
 from trundle.tasks.follow.state import Layouts, empty_layouts
 from trundle.tasks.task import Suite
 
@@ -39,7 +39,7 @@ class Episode(BaseModel):
 class _SuiteFile(BaseModel):
     format: Literal["trundle-suite/1"]
     task: Annotated[Literal["follow"], BeforeValidator(lambda name: str(name).strip().lower())]
-    size_m: tuple[Side, Side]
+    size_m: tuple[Size, Size]
     time_limit_s: float = Field(gt=0, le=3600)
     episodes: list[Episode] = Field(min_length=1, max_length=MAX_PIECES)
 
@@ -55,7 +55,8 @@ def read_suite(path: Path) -> Suite:
             raise UserError(f"The suite {path} has the format {error['input'][:40]}; upgrade trundle.") from None
         place = ".".join(map(str, error["loc"])) or "its top"
         raise UserError(f"The suite {path} is no suite for follow: mend {place} ({error['msg']}).") from None
-    settings = {"time_limit": found.time_limit_s, "arena": {"size": found.size_m}, "route": None}
+    arena = {"size": found.size_m, "cell": max(*found.size_m, 200) / 1000}  # A suite's routes need no grid.
+    settings = {"time_limit": found.time_limit_s, "arena": arena, "route": None, "step_limit": None}
     return Suite([episode.name for episode in found.episodes], found.episodes, settings)
 
 

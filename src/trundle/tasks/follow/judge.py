@@ -28,11 +28,11 @@ def extend(world: Record, trail: Array, length: float, cos: float, sin: float) -
 
 @device
 def _nearest(trail: Array, first: int, stop: int, x: float, y: float) -> float:
-    least = np.float32(1e18)
+    least = np.float32(1e18).view(np.int32)  # Squares order as their bits do, and only those vectorise.
     for point in range(np.uint64(first), np.uint64(stop)):  # Unsigned indices let the loop vectorise.
         dx, dy = trail[0, point] - np.float32(x), trail[1, point] - np.float32(y)
-        least = min(least, dx * dx + dy * dy)
-    return math.sqrt(least)
+        least = min(least, np.float32(dx * dx + dy * dy).view(np.int32))
+    return math.sqrt(np.int32(least).view(np.float32))
 
 
 @device

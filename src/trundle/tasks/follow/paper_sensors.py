@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.sim.geometry import norm, ray_segment, to_frame
-from trundle.sim.jit import borrow, device, kernel
+from trundle.sim.jit import borrow, device, kernel, prefetch
 from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 from trundle.sim.shapes import fan
 from trundle.tasks.follow import scene
 from trundle.tasks.follow.config import FollowConfig
-from trundle.tasks.follow.state import Layouts
+from trundle.tasks.follow.state import BUSY_BYTES, Layouts
 
 _LANES = 8  # A fan is padded to whole vectors, which are quicker than a few beams left over.
 
@@ -94,7 +94,7 @@ def _record(world: Record, history: Array, posts: Array, rule: Record) -> None:
 
 @device
 def _radar(world: Record, history: Array, edges: Array, rule: Record, out: Array) -> None:
-    follower = world.follower
+    follower, scale = world.follower, 1.0 / rule.zone.max_d
     for sector in range(rule.radar.sectors):
         out[sector] = 2.0
     for point in range(max(world.history_points - rule.radar.points, 0), world.history_points):
@@ -103,9 +103,9 @@ def _radar(world: Record, history: Array, edges: Array, rule: Record, out: Array
             sector = 0
             for edge in range(edges.shape[1]):
                 sector += np.float32(y) * edges[0, edge] >= np.float32(x) * edges[1, edge]
-            out[sector] = min(out[sector], norm(x, y) / rule.zone.max_d, 1.0)
+            out[sector] = min(out[sector], np.float32(min((x * x + y * y) * scale**2, 1.0)))
     for sector in range(rule.radar.sectors):
-        out[sector] = out[sector] if out[sector] <= 1.0 else 0.0
+        out[sector] = np.sqrt(out[sector]) if out[sector] <= 1.0 else np.float32(0)
 
 
 @device
@@ -135,9 +135,10 @@ def _lidar(beams: Array, count: int, rule: Record, ranges: Array, out: Array) ->
                 share *= share <= ranges[beam] * scale + 1e-6
                 out[at], out[at + 1] = share * beams[0, beam], share * beams[1, beam]
         return
+    exact, marks, one = rule.lidar_exact, np.float32(samples), np.float32(1)
     for beam in range(count):
-        share = min(ranges[beam] * scale, np.float32(1))
-        out[beam] = share if rule.lidar_exact else min(np.ceil(share * np.float32(samples)) / samples, 1.0)
+        share = ranges[beam] * scale
+        out[beam] = min(share if exact else np.ceil(share * marks) / marks, one)
 
 
 @kernel
@@ -146,12 +147,15 @@ def read(
 ) -> None:
     """Write the `obs` of `worlds[first:stop]`: the radar, then the lidar or the rays."""
     boxes, histories, posts, obs = borrow(live.boxes), borrow(kit.history), borrow(kit.posts), borrow(obs)
-    beams, edges, rule = borrow(kit.fan), borrow(kit.edges), rules[0]
+    state, beams, edges, rule = borrow(live.state), borrow(kit.fan), borrow(kit.edges), rules[0]
     slopes, ranges = np.empty((2, beams.shape[1]), np.float32), np.empty(beams.shape[1], np.float32)
     has_rays = posts.shape[1] > 0
     reach = rule.rays.range if has_rays else rule.lidar.range
-    for index in worlds[first:stop]:
-        world, out = live.state[index], obs[index]
+    for at in range(first, stop):
+        index, later = worlds[at], worlds[min(at + 1, stop - 1)]
+        prefetch(state, later, BUSY_BYTES)
+        prefetch(histories[later], 0, 256)
+        world, out = state[index], obs[index]
         _record(world, histories[index], posts[index], rule)
         _radar(world, histories[index], edges, rule, out)
         if kit.beams:

@@ -6,6 +6,7 @@
 import math
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from trundle.sim import occupancy
 from trundle.sim.geometry import FAR, bounds, norm, ray_box, ray_circle, rectangle_meets_box, to_frame
@@ -24,12 +25,19 @@ def mover_at(world: Record, mover: int, time: float) -> tuple[float, float]:
 
 
 @device
+def _box_gap(boxes: Array, box: int, x: float, y: float) -> np.float32:
+    """From a point to a box, along the axis on which that is further; 0 from inside."""
+    across, up = abs(boxes[0, box] - f32(x)) - boxes[2, box], abs(boxes[1, box] - f32(y)) - boxes[3, box]
+    return max(across, up, f32(0))
+
+
+@device
 def room_at(world: Record, boxes: Array, grid: Grid | None, x: float, y: float) -> float:
     """No more than the distance from a point to the nearest box or blocked cell."""
-    nearest, at_x, at_y = f32(FAR), f32(x), f32(y)
+    least = f32(FAR).view(np.int32)  # Gaps order as their bits do, and only those vectorise.
     for box in range(world.boxes):
-        gap = max(abs(boxes[0, box] - at_x) - boxes[2, box], abs(boxes[1, box] - at_y) - boxes[3, box])
-        nearest = min(nearest, gap)
+        least = min(least, f32(_box_gap(boxes, box, x, y)).view(np.int32))
+    nearest = np.int32(least).view(np.float32)
     if grid is not None:
         return min(float(nearest), occupancy.clearance(grid, x, y) - grid.resolution)
     return np.float64(nearest)
@@ -160,9 +168,13 @@ def scan(
     _scan_box(slopes, x, y, half_x, half_y, ranges)
     if not rule.upright:
         _aim(fan, follower.cos, follower.sin, slopes)
-    for box in range(world.boxes):
-        x, y = boxes[0, box] - follower.x, boxes[1, box] - follower.y
-        if max(abs(x) - boxes[2, box], abs(y) - boxes[3, box]) < reach:
+    for first in range(0, world.boxes, 63):
+        near = 0  # A bit for each box: that vectorises, where a branch for each would often be mispredicted.
+        for bit in range(min(world.boxes - first, 63)):
+            near |= (_box_gap(boxes, np.uint64(first + bit), follower.x, follower.y) < f32(reach)) << bit
+        while near:
+            box, near = first + trailing_zeros(near), near & (near - 1)
+            x, y = boxes[0, box] - follower.x, boxes[1, box] - follower.y
             _scan_box(slopes, x, y, np.float64(boxes[2, box]), np.float64(boxes[3, box]), ranges)
     for mover in range(rule.movers.count):
         x, y = mover_at(world, mover, world.frame * rule.frame_s)

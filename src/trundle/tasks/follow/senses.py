@@ -15,6 +15,8 @@ TRACK_POINTS = 128
 TRACK_SPACING = 0.25
 FEATURES = 41
 """Entries of the observation before the beams."""
+LEFTWARD = (1, 3, 5, 8, 10, 12, 14, *range(18, 29, 2), 32, 34, 37, 39)
+"""Those of them that change sign in a mirror."""
 
 MEMORY = np.dtype(
     [
@@ -165,7 +167,7 @@ def observe(
 ) -> None:
     """After `remember`, write the `FEATURES` and then a nearness for each beam. Vectors are (forward, left) m.
 
-    `rates` are the measured m/s and rad/s, `action` is the last one, and `ranges` go all round from the right.
+    `rates` are the measured m/s and rad/s, `action` is the last one, and `ranges` go anticlockwise from behind.
     """
     frame = x, y, cos, sin = pose[0], pose[1], math.cos(pose[2]), math.sin(pose[2])
     zone, table = rule.zone, rule.table

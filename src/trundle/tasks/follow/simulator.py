@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,11 @@ from gymnasium import spaces
 from trundle.settings import Layer
 from trundle.sim.portable import Array
 from trundle.sim.shapes import fan
-from trundle.tasks.follow import full_sensors, given, judge, paper_sensors, senses, step
+from trundle.tasks.follow import full_sensors, given, judge, mirror, paper_sensors, senses, step
 from trundle.tasks.follow.config import FollowConfig
 from trundle.tasks.follow.state import LEADER_CRASH, OUTCOMES, empty_layouts, make_rules
 from trundle.tasks.follow.worlds import Worlds
-from trundle.tasks.simulator import RUNNING, Simulator
+from trundle.tasks.simulator import RUNNING, Simulator, fields
 from trundle.tasks.task import Split, Suite
 from trundle.threads import split as in_parallel
 
@@ -33,7 +34,7 @@ class FollowSimulator(Simulator[FollowConfig]):
         config = config.for_split(split)
         super().__init__(config, num_worlds, seed, split, suite)
         self.step_s = config.frame_s * sum(config.frames) / 2
-        self.rules = make_rules(config, given=suite is not None or config.route is not None)
+        self.rules = make_rules(config)
         self.worlds = Worlds(config, self.rules, suite)
         self._pool = empty_layouts(self.pool_size if self.worlds.given is None else 0, *self.worlds.capacity)
         self.live = empty_layouts(num_worlds, *self.worlds.capacity)
@@ -66,14 +67,14 @@ class FollowSimulator(Simulator[FollowConfig]):
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
         if self.worlds.given is None:
-            source, rows = self._pool, self.pool_slots(ids, lambda *new: self.worlds.generate(self._pool, *new))
+            source, rows = self._pool, self.pool_slots(ids, partial(self.worlds.generate, self._pool), ahead=16)
         else:
             source, rows = self.worlds.take(ids, keys), np.arange(len(ids))
         step.begin(worlds, rows, keys, source, self.live, self.trails, self.worlds.grid, self.rules)
         self._sense(0, len(worlds), worlds)
 
     def _advance(self, actions: Array) -> None:
-        running = np.flatnonzero(self.outcome == RUNNING)
+        running = (self.outcome == RUNNING).nonzero()[0]
         in_parallel(self._advance_share, len(running), running, actions)
 
     def _advance_share(self, first: int, stop: int, worlds: Array, actions: Array) -> None:
@@ -91,14 +92,10 @@ class FollowSimulator(Simulator[FollowConfig]):
             full_sensors.foresee(*share, self.rules, self._foreseen)
 
     def arrays(self) -> dict[str, Array]:
-        arrays = {name: array for name, array in super().arrays().items() if not array.dtype.names}
-        for body in ("follower", "leader"):
-            arrays |= {f"state.{body}.{name}": self.state[body][name] for name in self.state[body].dtype.names or ()}
-        arrays |= {"boxes": self.live.boxes, "route": self.live.route, "trails": self.trails}
+        arrays = super().arrays() | {"boxes": self.live.boxes, "route": self.live.route, "trails": self.trails}
         if self.config.sensors != "full":
             return arrays | {"history": self.kit.history, "posts": self.kit.posts}
-        memories = {f"memory.{name}": self.memories[name] for name in senses.MEMORY.names or ()}
-        return arrays | memories | {"ranges": self.ranges}
+        return arrays | fields("memory", self.memories) | {"ranges": self.ranges}
 
     def draw(self, world: int) -> Array:
         from trundle.tasks.follow.drawing import draw
@@ -132,6 +129,9 @@ class FollowSimulator(Simulator[FollowConfig]):
             return {}
         return {"success_rate_without_leader_crashes": float(fair.mean()) if len(fair) else None}
 
+    def mirror(self) -> dict[str, tuple[Array, Array]]:
+        return mirror.reflections(self.config)
+
     def metadata(self) -> dict[str, Any]:
         limits, config = self.config.follower, self.config
         reach = {"full": config.scanner.range, "lidar": config.lidar.range, "rays": config.rays.range}
@@ -144,4 +144,9 @@ class FollowSimulator(Simulator[FollowConfig]):
         }
 
     def policy_settings(self) -> Layer:
-        return {"drills": 0.0, "stride": 1, "foresight": "actor" if self.config.foresight == "actor" else "none"}
+        return {
+            "drills": 0.0,
+            "stride": 1,
+            "retries": 0.0,
+            "foresight": "actor" if self.config.foresight == "actor" else "none",
+        }

@@ -14,8 +14,6 @@ from trundle.tasks.follow.config import LAG_FRAMES, MAX_MOVERS, MAX_PHASES, Foll
 OUTCOMES = ("success", "collision", "lost", "penalty", "timeout", "leader_crash")
 SUCCESS, COLLISION, LOST, PENALTY, TIMEOUT, LEADER_CRASH = range(1, 7)
 
-_GRAZE_M = 0.03
-
 WORLD = np.dtype(
     [
         ("follower", BODY),
@@ -62,6 +60,10 @@ WORLD = np.dtype(
 )
 
 
+BUSY_BYTES = WORLD.fields["commands"][1]  # type: ignore[index]
+"""The start of a `WORLD`, which every step reads."""
+
+
 class Layouts(NamedTuple):
     """Worlds, each a row of every array. Metres, in the world frame."""
 
@@ -99,13 +101,9 @@ def _phases(rows: tuple[tuple[float, ...], ...], frame_s: float) -> Array:
     return table
 
 
-def make_rules(config: FollowConfig, given: bool) -> Array:
-    """The config as one record with the same nested names, and what follows from it.
-
-    On a `given` route the leader may graze an obstacle. The paper's emulator rounds boxes to 2 cm pixels, so its
-    leader passes corners that an exact one would touch.
-    """
-    hull = {side: max(getattr(config.leader, side) - 2 * _GRAZE_M * given, 0.0) for side in ("length", "width")}
+def make_rules(config: FollowConfig) -> Array:
+    """The config as one record with the same nested names, and what follows from it."""
+    hull = {side: max(getattr(config.leader, side) - 2 * config.leader.graze, 0.0) for side in ("length", "width")}
     derived = {
         "leader_hull": constants(**_numbers(config.leader) | hull)[0],
         "time_limit": config.seconds,

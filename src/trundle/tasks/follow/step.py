@@ -4,14 +4,14 @@ import math
 
 from trundle.sim import rng
 from trundle.sim.geometry import norm, to_frame
-from trundle.sim.jit import borrow, device, inline, kernel
+from trundle.sim.jit import borrow, device, inline, kernel, prefetch
 from trundle.sim.motion import drive
 from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 from trundle.tasks.follow import judge, leader, scene
 from trundle.tasks.follow.config import LAG_FRAMES
 from trundle.tasks.follow.senses import command
-from trundle.tasks.follow.state import COLLISION, LEADER_CRASH, LOST, PENALTY, SUCCESS, TIMEOUT, Layouts
+from trundle.tasks.follow.state import BUSY_BYTES, COLLISION, LEADER_CRASH, LOST, PENALTY, SUCCESS, TIMEOUT, Layouts
 
 _COMFORT_M = 0.3
 
@@ -151,8 +151,14 @@ def advance(
 ) -> None:
     """Take one step in `worlds[first:stop]`."""
     all_boxes, routes, trails, rule = borrow(live.boxes), borrow(live.route), borrow(trails), rules[0]
-    for index in worlds[first:stop]:
-        world, boxes, route, trail = live.state[index], all_boxes[index], routes[index], trails[index]
+    state = borrow(live.state)
+    for at in range(first, stop):
+        prefetch(state, worlds[min(at + 2, stop - 1)], BUSY_BYTES)
+        index, later = worlds[at], worlds[min(at + 1, stop - 1)]
+        prefetch(routes[later], 2 * state[later].waypoint, 64)
+        for axis in range(2):
+            prefetch(trails[later, axis], state[later].trail_points - 47, 256)
+        world, boxes, route, trail = state[index], all_boxes[index], routes[index], trails[index]
         follower, outcome = world.follower, 0
         x, y, heading, cos, sin = follower.x, follower.y, follower.heading, follower.cos, follower.sin
         world.action[0], world.action[1] = actions[index, 0], actions[index, 1]

@@ -57,8 +57,9 @@ class Worlds:
     def generate(self, pool: Layouts, slots: Array, keys: Array) -> None:
         """Fill `slots` with worlds in which the leader arrives, each from its key alone."""
         pool.state["rng"][slots, 0] = keys
-        self._generate(pool, slots[:4])  # A few first, so that hopeless settings are refused quickly.
-        self._generate(pool, slots[4:])
+        few = 4 if len(slots) > 64 else 0  # These come first, so that hopeless settings are refused quickly.
+        self._generate(pool, slots[:few])
+        self._generate(pool, slots[few:])
 
     def _generate(self, pool: Layouts, slots: Array) -> None:
         for _ in range(_TRIES):

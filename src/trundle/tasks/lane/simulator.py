@@ -80,12 +80,8 @@ class LaneSimulator(Simulator[LaneConfig]):
             self._pool_roads[slots], self._pool_courses[slots] = made
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
-        training = self.split == "train" and self.num_worlds > self.max_batch
-        if training and (self._pool_ids[ids % self.pool_size] != ids).any():
-            # A call of `_make` costs as much as a hundred worlds in it, so the whole pool catches up at once.
-            oldest = self._counts[0] // self.config.renew_steps
-            self.pool_slots(oldest + np.arange(self.pool_size), self._make)
-        slots = self.pool_slots(ids, self._make)
+        # A call of `_make` costs as much as a hundred worlds in it, so for a large batch the whole pool catches up.
+        slots = self.pool_slots(ids, self._make, ahead=self.pool_size if self.num_worlds > self.max_batch else 0)
         self.looks[worlds] = self._pool_looks[slots]
         if self._random:
             self.roads[worlds], self.courses[worlds] = self._pool_roads[slots], self._pool_courses[slots]

@@ -14,7 +14,7 @@ from trundle.tasks.navigate import barn, drawing, episode, suites
 from trundle.tasks.navigate.config import NavigateConfig
 from trundle.tasks.navigate.courses import BarnMaker, Maker, OpenMaker
 from trundle.tasks.navigate.routes import MapMaker
-from trundle.tasks.simulator import Simulator
+from trundle.tasks.simulator import Simulator, fields
 from trundle.tasks.task import Split, Suite
 
 TIMEOUT_KINDS = ("stood", "circled", "under way")
@@ -83,10 +83,9 @@ class NavigateSimulator(Simulator[NavigateConfig]):
         return suites.read_suite(path, config)
 
     def arrays(self) -> dict[str, Array]:
-        records = self.batch.courses
         return {
             **super().arrays(),
-            **{f"course.{name}": records[name] for name in records.dtype.names or ()},
+            **fields("course", self.batch.courses),
             **{name: getattr(self.batch, name) for name in ("paths", "parts", "flows", "walks", "trails", "ranges")},
         }
 

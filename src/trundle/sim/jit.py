@@ -24,30 +24,46 @@ _OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls kernels from C.
 _SOURCES = Path(__file__).parents[2]
 
 
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    while unregistered:
+        register_jitable(**_OPTIONS)(unregistered.pop())
+    return numba.njit(nogil=True, **_OPTIONS, **options)(function)
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = device(function)
+    compiled = _compile(function)
     root = os.environ.get("NUMBA_CACHE_DIR") or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "trundle")
     usual = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     # Numba stamps a cache with the function's own file alone, so the folder's name covers the imports.
     folder = Path(root).expanduser() / _digest(Path(function.__code__.co_filename))
     numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
     with contextlib.suppress(RuntimeError):  # Nowhere to write: compile on every run.
-        cast(Any, compiled).enable_caching()
+        compiled.enable_caching()
     numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
     return compiled
 
 
-def device(function: F, **options: Any) -> F:
+class _Device:
+    """Kernels link a copy that Python cannot call, since the wrapper for that can take as long to compile."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        self.py_func, self._called = function, _compile(function)
+        self._linked = _compile(function, no_cpython_wrapper=True, **options)
+        self._numba_type_ = numba.typeof(self._linked)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._called(*arguments, **keywords)
+
+
+def device(function: F) -> F:
     """Compile a function that kernels call."""
-    while unregistered:
-        register_jitable(**_OPTIONS)(unregistered.pop())
-    return cast(F, numba.njit(nogil=True, **_OPTIONS, **options)(function))
+    return cast(F, _Device(function))
 
 
 def inline(function: F) -> F:
     """`device`, for a large function in an innermost loop, where passing its arguments would cost as much."""
-    return device(function, forceinline=True)
+    return cast(F, _Device(function, forceinline=True))
 
 
 class _Announcer(event.Listener):
@@ -93,11 +109,19 @@ def _prefetch(typing_context: Any, array: Any, item: Any, size: Any) -> Any:
     return numba.void(array, numba.intp, numba.intp), generate
 
 
+@intrinsic
+def _lowest_bit(typing_context: Any, number: Any) -> Any:
+    return number(number), lambda context, builder, signature, arguments: builder.cttz(arguments[0], cgutils.true_bit)
+
+
+lowest_bit = cast(Callable[[int], int], _lowest_bit)
+"""In a kernel, the place of the lowest bit that is set in a number other than 0."""
+
 prefetch = cast(Callable[[Array, int, int], None], _prefetch)
 """In a kernel, `prefetch(array, item, size)` starts loading `size` bytes from that item of the flattened array.
 A large batch outgrows the cache, and each world's rows lie far apart. A place past the array does no harm."""
 
-whole = cast(Callable[[int], int], np.int64)
+whole = cast(Callable[[Any], int], np.int64)
 """Pass a constant as `whole(0)`: for a bare one, Numba compiles another copy of the callee."""
 
 borrow = cast(Callable[[Array], Array], _borrow)

@@ -98,7 +98,7 @@ def _plan(world: Record, boxes: Array, route: Array, rule: Record, costs: Array,
     if row >= costs.shape[0] or column >= costs.shape[1] or not _scatter(world, boxes, costs, rule, x, y):
         return False
     route[0, 0], route[0, 1], world.waypoints = x, y, 1
-    drilled, drill_leg = 0, rng.integer(world.rng, whole(1), max(rule.goals - 1, 1))
+    drilled, drill_leg = whole(0), rng.integer(world.rng, whole(1), max(rule.goals - 1, 1))
     for leg in range(rule.goals):
         drilled = world.waypoints - 1 if leg == drill_leg else drilled
         here, goal = (row, column), _draw_goal(world, costs, rule, leg, row)

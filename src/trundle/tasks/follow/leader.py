@@ -46,6 +46,6 @@ def move(world: Record, route: Array, rule: Record) -> None:
 @device
 def crashed(world: Record, boxes: Array, grid: Grid | None, rule: Record) -> bool:
     """Ask once `leader_clearance` has run out."""
-    world.leader_clearance = scene.spare_room(world, boxes, grid, world.leader, rule.leader)
+    world.leader_clearance = scene.spare_room(world, boxes, grid, world.leader, rule.leader_hull)
     near = world.leader_clearance <= 0.0
     return near and scene.crashed(world, boxes, grid, world.leader, rule.leader_hull, rule.upright)

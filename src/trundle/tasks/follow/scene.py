@@ -6,11 +6,10 @@
 import math
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from trundle.sim import occupancy
 from trundle.sim.geometry import FAR, bounds, norm, ray_box, ray_circle, rectangle_meets_box, to_frame
-from trundle.sim.jit import device
+from trundle.sim.jit import device, lowest_bit, whole
 from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 
@@ -25,7 +24,7 @@ def mover_at(world: Record, mover: int, time: float) -> tuple[float, float]:
 
 
 @device
-def _box_gap(boxes: Array, box: int, x: float, y: float) -> np.float32:
+def _box_gap(boxes: Array, box: np.uint64, x: float, y: float) -> np.float32:
     """From a point to a box, along the axis on which that is further; 0 from inside."""
     across, up = abs(boxes[0, box] - f32(x)) - boxes[2, box], abs(boxes[1, box] - f32(y)) - boxes[3, box]
     return max(across, up, f32(0))
@@ -36,7 +35,7 @@ def room_at(world: Record, boxes: Array, grid: Grid | None, x: float, y: float) 
     """No more than the distance from a point to the nearest box or blocked cell."""
     least = f32(FAR).view(np.int32)  # Gaps order as their bits do, and only those vectorise.
     for box in range(world.boxes):
-        least = min(least, f32(_box_gap(boxes, box, x, y)).view(np.int32))
+        least = min(least, f32(_box_gap(boxes, np.uint64(box), x, y)).view(np.int32))
     nearest = np.int32(least).view(np.float32)
     if grid is not None:
         return min(float(nearest), occupancy.clearance(grid, x, y) - grid.resolution)
@@ -92,7 +91,7 @@ def _leader_box(world: Record, rule: Record) -> tuple[float, float, float, float
 
 @device
 def robots_touch(world: Record, rule: Record) -> bool:
-    follower, size = world.follower, rule.follower
+    follower, size = world.follower, rule.follower_hull
     cos, sin, half_x, half_y = _leader_box(world, rule)
     if rule.upright:
         return _meets(follower, size, rule.upright, world.leader.x, world.leader.y, half_x, half_y)
@@ -171,9 +170,9 @@ def scan(
     for first in range(0, world.boxes, 63):
         near = 0  # A bit for each box: that vectorises, where a branch for each would often be mispredicted.
         for bit in range(min(world.boxes - first, 63)):
-            near |= (_box_gap(boxes, np.uint64(first + bit), follower.x, follower.y) < f32(reach)) << bit
+            near |= whole(_box_gap(boxes, np.uint64(first + bit), follower.x, follower.y) < f32(reach)) << bit
         while near:
-            box, near = first + trailing_zeros(near), near & (near - 1)
+            box, near = first + lowest_bit(near), near & (near - 1)
             x, y = boxes[0, box] - follower.x, boxes[1, box] - follower.y
             _scan_box(slopes, x, y, np.float64(boxes[2, box]), np.float64(boxes[3, box]), ranges)
     for mover in range(rule.movers.count):

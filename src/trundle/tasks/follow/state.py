@@ -101,11 +101,17 @@ def _phases(rows: tuple[tuple[float, ...], ...], frame_s: float) -> Array:
     return table
 
 
+def _hull(length: float, width: float) -> Any:
+    """What collides. Both robots' have one type, so that the tests compile once."""
+    return constants(length=max(float(length), 0.0), width=max(float(width), 0.0))[0]
+
+
 def make_rules(config: FollowConfig) -> Array:
     """The config as one record with the same nested names, and what follows from it."""
-    hull = {side: max(getattr(config.leader, side) - 2 * config.leader.graze, 0.0) for side in ("length", "width")}
+    leader, follower, grazed = config.leader, config.follower, 2 * config.leader.graze
     derived = {
-        "leader_hull": constants(**_numbers(config.leader) | hull)[0],
+        "leader_hull": _hull(leader.length - grazed, leader.width - grazed),
+        "follower_hull": _hull(follower.length, follower.width),
         "time_limit": config.seconds,
         "step_limit": config.step_limit or 2**62,
         "frame_limit": round(config.seconds / config.frame_s),

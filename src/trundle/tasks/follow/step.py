@@ -47,11 +47,10 @@ def _count_wheels(world: Record, ahead: float, left: float, turn: float) -> None
 @device
 def _follower_crashed(world: Record, boxes: Array, grid: Grid | None, rule: Record) -> bool:
     """Renews `clearance`."""
-    room, gap = scene.spare_room(world, boxes, grid, world.follower, rule.follower), scene.mover_gap(world, rule)
+    hull = rule.follower_hull
+    room, gap = scene.spare_room(world, boxes, grid, world.follower, hull), scene.mover_gap(world, rule)
     world.clearance = min(room, gap)
-    return gap <= 0.0 or (
-        room <= 0.0 and scene.crashed(world, boxes, grid, world.follower, rule.follower, rule.upright)
-    )
+    return gap <= 0.0 or (room <= 0.0 and scene.crashed(world, boxes, grid, world.follower, hull, rule.upright))
 
 
 @kernel

@@ -25,10 +25,10 @@ class Tuning(NamedTuple):
     """From the nearest place on the track to the one that is steered for (m)."""
 
 
-def _tuned(simulator: FollowSimulator, lookahead: float) -> Tuning:
+def _tuned(simulator: FollowSimulator, lookahead: float, lookahead_if_hidden: float) -> Tuning:
     """From a grid search. Hanging back leaves room for a turn, but loses a leader that can hide."""
     if simulator.config.faults.line_of_sight:
-        return Tuning(1.5, max(lookahead, 0.4))
+        return Tuning(1.5, lookahead_if_hidden)
     return Tuning(3.5, lookahead)
 
 
@@ -88,7 +88,7 @@ def _as_actions(simulator: FollowSimulator, commands: Array) -> Array:
 
 def pursuit(simulator: FollowSimulator, tuning: Tuning | None = None) -> Driver:
     """Pure pursuit along the leader's track, keeping a distance."""
-    commands, tuning = _commands(simulator), tuning or _tuned(simulator, 0.25)
+    commands, tuning = _commands(simulator), tuning or _tuned(simulator, 0.25, 0.4)
 
     def drive(_: object) -> Array:
         _pursue(simulator.state, simulator.memories, simulator.rules, tuning, commands)
@@ -99,7 +99,7 @@ def pursuit(simulator: FollowSimulator, tuning: Tuning | None = None) -> Driver:
 
 def dwa(simulator: FollowSimulator, tuning: Tuning | None = None) -> Driver:
     """The dynamic window toward a point on the leader's track, no faster than keeps the distance."""
-    commands, tuning = _commands(simulator), tuning or _tuned(simulator, 0.4)
+    commands, tuning = _commands(simulator), tuning or _tuned(simulator, 0.4, 0.6)
 
     def drive(_: object) -> Array:
         sensed = simulator.state, simulator.memories, simulator.rules, tuning, simulator.fan, simulator.ranges

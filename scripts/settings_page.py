@@ -33,7 +33,7 @@ def page() -> str:
     parts = [HEAD, table("A run", run, skip=("env.", "task", "preset"))]
     parts += [table(task, get_task(task).configure(), "env.") for task in GYM_IDS]
     return "".join(
-        [*parts, table("Any Gymnasium environment", GymConfig(id="Pendulum-v1"), "env.", ("env.pool", "env.renew"))]
+        [*parts, table("Any Gymnasium environment", GymConfig(id="Pendulum-v1"), "env.", ("env.pool", "env.re"))]
     )
 
 

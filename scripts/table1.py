@@ -20,6 +20,8 @@ BEGIN, END = "<!-- table1 -->", "<!-- /table1 -->"
 
 def table(rows: list[dict[str, str]]) -> str:
     """Markdown, from the rows of the sweep's runs.csv."""
+    if unfinished := sorted({row["run"] for row in rows if row["status"] != "finished"}):
+        sys.exit(f"{', '.join(unfinished)} did not finish; run the sweep again.")
     scores: dict[tuple[str, str, str], list[float]] = defaultdict(list)
     for row in rows:
         if row["test"] in SUITES:

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+import trundle
 from trundle import threads
 from trundle.bench import peers, timing
 from trundle.bench.learners import FreeEnv, passes
@@ -83,3 +84,9 @@ def test_stable_baselines_does_the_work_that_is_counted(monkeypatch):
 def test_bad_input(arguments, words, cli):
     done = cli("bench", "follow", *arguments.split())
     assert done.code == 2 and words in done.err
+
+
+def test_from_python():
+    result = trundle.benchmark("waypoints", parts=["simulator"], seconds=0.01, peers=False, env={"pool": 16})
+    assert result["simulator"]["settings"]["pool"] == 16
+    assert "training" not in result

@@ -8,6 +8,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
+import trundle
 from trundle import UserError, threads
 from trundle.learn.adam import Adam
 from trundle.learn.config import NetConfig, PPOConfig
@@ -98,7 +99,10 @@ def test_adam_agrees_with_torch():
     assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-4)
 
 
-def test_soap_fits_tangled_inputs_that_adam_cannot():
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
+def test_soap_fits_tangled_inputs_that_adam_cannot(monkeypatch, as_on_a_gpu):
+    if as_on_a_gpu:
+        monkeypatch.setattr("trundle.learn.soap._quickest", lambda tensor: tensor)
     random = torch.Generator().manual_seed(0)
     inputs = torch.randn(500, 1, generator=random) + 0.02 * torch.randn(500, 8, generator=random)
     wanted, errors = 10 * (inputs[:, :3] - inputs[:, 3:6]), {}
@@ -176,6 +180,24 @@ def test_weights_do_not_depend_on_the_thread_count(optimiser):
                 trained(Echo, steps=2048, horizon=128, minibatch=1024, optimiser=optimiser).optimiser.weights
             )
     assert torch.equal(*weights)
+
+
+@trundle.encoder
+class Forgetful(torch.nn.Sequential):
+    def __init__(self, shapes):
+        super().__init__(torch.nn.BatchNorm1d(2), torch.nn.Dropout())
+
+    def forward(self, inputs):
+        return super().forward(inputs["observation"])
+
+
+def test_dropout_follows_the_seed_and_is_off_when_acting():
+    learners = [PPO(OneSided(), PPOConfig(horizon=16), NetConfig(encoder="Forgetful")) for _ in range(2)]
+    for ppo in learners:
+        ppo.iterate()
+    assert torch.equal(*(ppo.optimiser.weights for ppo in learners))
+    assert ppo.model.actor.encoder[0].num_batches_tracked == 5
+    assert np.ptp(ppo.act(np.ones((50, 2), np.float32))) < 1e-7
 
 
 def test_a_non_finite_reward_is_refused():

@@ -4,7 +4,7 @@ import torch
 import trundle
 from trundle.runs.config import resolve
 from trundle.runs.folder import RunFolder
-from trundle.runs.starting import resolve_new
+from trundle.runs.starting import resolve_new, resolve_resumed
 from trundle.tasks.task import GYM_IDS, get_task
 
 PRESETS = [(task, preset) for task in GYM_IDS for preset in get_task(task).presets]
@@ -16,6 +16,14 @@ def test_a_stored_config_reads_back_the_same(task, preset, tmp_path):
     folder.write_config(config)
     assert folder.read_config() == config
     assert resolve(config.model_dump(mode="json")) == config  # As a sweep sends it.
+
+
+def test_a_setting_newer_than_a_run_is_not_switched_on_for_it(tmp_path):
+    (folder := RunFolder(tmp_path)).write_config(resolve({"task": "follow"}))
+    assert "mirror = true" in folder.config.read_text()
+    folder.config.write_text(folder.config.read_text().replace("mirror = true", ""))
+    assert not folder.read_config().ppo.mirror
+    assert not resolve_resumed(folder).ppo.mirror
 
 
 def test_a_keyword_of_none_for_another_library_s_environment_is_stored(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import trundle
+from trundle.runs.config import resolve
 from trundle.runs.folder import locked
 from trundle.runs.sweep_plan import read_plan
 from trundle.runs.sweep_results import Result, _score, interval, write_results
@@ -176,6 +177,10 @@ def test_the_checked_in_sweep_is_sound(shared_data, monkeypatch, tmp_path):
     plan = read_plan(Path("sweeps/table1.toml"), tmp_path)
     assert len({(job.config.preset, job.config.env.sensors) for job in plan.jobs}) == 9
     assert list(plan.tests) == ["one-goal", "three-goals"]
+    default = resolve({"task": "follow"})
+    for config in (job.config for job in plan.jobs):
+        assert (config.ppo, config.validation) == (default.ppo, default.validation)
+        assert config.env.model_copy(update={"rocks": 35, "goals": 1, "sensors": "full"}) == default.env
 
 
 def test_the_manuals_table_comes_from_the_runs(write_toml, tmp_path):

@@ -152,7 +152,8 @@ class PPO(Learner):
         inputs = {name: part.reshape(-1, *part.shape[2:]) for name, part in self._inputs.items()}
         with one_blas_thread():
             samples, seen, figures = self._collect(inputs)
-            with self.timing("update"):
+            with self.timing("update"), torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(self.steps)  # So that dropout repeats in a resumed run.
                 figures |= self._update(inputs, samples, rate)
                 # Only now, so that the update sees the inputs just as the rollout's policy saw them.
                 self.model.actor.inputs.update({name: np.concatenate([obs[name] for obs in seen]) for name in seen[0]})

@@ -20,15 +20,19 @@ _FIT_EVERY, _EARLY_FITS = 96, (1, 8, 24, 48)
 """Steps at which the axes are fitted to the covariances."""
 
 
+def _quickest(tensor: Tensor) -> Any:
+    """The same memory. On the CPU, NumPy starts a small product sooner than torch."""
+    return tensor.numpy() if tensor.is_cpu else tensor
+
+
 class _Axes:
-    """One matrix. Its arrays are NumPy's on the CPU, where small products are quicker so, and torch's elsewhere."""
+    """Of one matrix."""
 
     def __init__(self, vectors: Iterable[Tensor], span: slice, shape: tuple[int, ...]) -> None:
         views = [vector[span].view(shape) for vector in vectors]
-        self._library: Any = np if views[0].is_cpu else torch
         self.saved = [torch.eye(side, device=views[0].device) * scale for scale in (0, 1) for side in shape]
         """Covariances of the gradient's rows and of its columns, then the axes of each."""
-        arrays: list[Any] = [part.numpy() if part.is_cpu else part for part in (*views, *self.saved)]
+        arrays = [_quickest(part) for part in (*views, *self.saved)]
         self._weights, self._gradient, self._mean, self._square = arrays[:4]
         self._rows, self._columns, self._left, self._right = arrays[4:]
 
@@ -38,7 +42,9 @@ class _Axes:
 
     def fit(self) -> None:
         """Take new axes, and carry Adam's moments over to them."""
-        left, right = (self._library.linalg.eigh(covariance)[1] for covariance in (self._rows, self._columns))
+        # NumPy works in float64. CUDA's float32 solver can fail on the low rank of the first covariances.
+        found = (np.linalg.eigh(covariance.cpu().numpy())[1] for covariance in self.saved[:2])
+        left, right = (_quickest(torch.from_numpy(axes).to(self.saved[0].device)) for axes in found)
         turn_left, turn_right = left.T @ self._left, self._right.T @ right
         self._mean[:] = turn_left @ self._mean @ turn_right
         self._square[:] = turn_left**2 @ self._square @ turn_right**2

@@ -76,15 +76,18 @@ def read_config(config: str | Path | None) -> dict[str, Any]:
     return read_config_file(Path(config) if Path(config).is_file() else named.get(str(config).lower(), Path(config)))
 
 
-def resolve(*layers: Layer) -> RunConfig:
-    """The task's defaults and preset, then `layers`. A top-level `steps` is the chosen learner's."""
+def resolve(*layers: Layer, stored: bool = False) -> RunConfig:
+    """The task's defaults and preset, then `layers`. A top-level `steps` is the chosen learner's.
+
+    A `stored` run takes no recipe: a setting newer than the run gets its class's default, which changes nothing.
+    """
     given = merge(*layers)
     if not isinstance(given.get("task"), str):
         raise UserError(f"No task is named; choose from {', '.join(GYM_IDS)}, or give a Gymnasium id.")
     task = get_task(given["task"])
     preset = task.preset_name(given.get("preset"))
     recipe_name = task.name if task.name in (*GYM_IDS, "donkey") else "gymnasium"
-    recipe = read_toml(RECIPES / f"{recipe_name}.toml")
+    recipe = {} if stored else read_toml(RECIPES / f"{recipe_name}.toml")
     for_preset = recipe.pop("presets", {}).get(preset, {})
     algo = str(merge(recipe, for_preset, given).get("algo", "ppo")).lower()
     stack: list[Layer] = [recipe, {"env": task.presets[preset]}, for_preset]

@@ -91,7 +91,7 @@ class RunFolder:
     def read_config(self) -> RunConfig:
         if not self.config.is_file():
             raise UserError(f"{self.path} is no run folder, as it has no config.toml; give a folder made by `train`.")
-        return resolve(read_config(self.config))
+        return resolve(read_config(self.config), stored=True)
 
     def checkpoints(self) -> list[Path]:
         """Oldest first."""

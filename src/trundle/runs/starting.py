@@ -54,7 +54,7 @@ def resolve_resumed(folder: RunFolder, *layers: Layer) -> RunConfig:
     stored, asked = folder.read_config(), merge(*layers)
     if "task" in asked and get_task(str(asked["task"])).name != stored.task:
         raise UserError(f"The run in {folder.path} is for {stored.task}, not {asked['task']}; pick another --out.")
-    config = resolve(read_config(folder.config), *layers)
+    config = resolve(read_config(folder.config), *layers, stored=True)
     longer = [f"{stored.algo}.steps"] if config.learner.steps > stored.learner.steps else []
     if change := first_difference(stored, config, *longer):
         name, old, new = change

@@ -11,6 +11,8 @@ import shapely
 import trundle
 from trundle import UserError
 from trundle.tasks.follow import baselines, scene
+from trundle.tasks.follow.config import TASK
+from trundle.tasks.follow.given import read_suite
 
 CARELESS = {"zone": {"lost": 100, "penalty": -1e9, "min_d": 0}, "frames": (50, 50)}
 
@@ -134,6 +136,7 @@ def test_a_suite_reports_a_crashed_leader_apart(tmp_path):
 def test_a_large_suite_keeps_its_own_time_limit(tmp_path):
     (tmp_path / "suite.json").write_text(json.dumps(SUITE | {"size_m": [900, 700], "time_limit_s": 3}))
     assert trundle.score("baseline:pursuit", suite=tmp_path / "suite.json").outcomes["timeout"] == 2
+    assert TASK.configure(None, {"step_limit": 999}, read_suite(tmp_path / "suite.json").settings).seconds == 3
 
 
 @pytest.mark.parametrize(

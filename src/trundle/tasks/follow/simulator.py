@@ -67,7 +67,8 @@ class FollowSimulator(Simulator[FollowConfig]):
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
         if self.worlds.given is None:
-            source, rows = self._pool, self.pool_slots(ids, partial(self.worlds.generate, self._pool), ahead=16)
+            ahead = min(self.num_worlds // 8, 16)
+            source, rows = self._pool, self.pool_slots(ids, partial(self.worlds.generate, self._pool), ahead)
         else:
             source, rows = self.worlds.take(ids, keys), np.arange(len(ids))
         step.begin(worlds, rows, keys, source, self.live, self.trails, self.worlds.grid, self.rules)

@@ -19,6 +19,7 @@ _TRIES_IF_GIVEN = 10
 class Worlds:
     def __init__(self, config: FollowConfig, rules: Array, suite: Suite | None) -> None:
         self._config, self._rules, self._site = config, rules, None
+        self._proven = False
         self.grid: Grid | None = None
         """The map, with its corner moved to (0, 0): float32 could not hold UTM positions."""
         self.given: Layouts | None = None
@@ -57,9 +58,10 @@ class Worlds:
     def generate(self, pool: Layouts, slots: Array, keys: Array) -> None:
         """Fill `slots` with worlds in which the leader arrives, each from its key alone."""
         pool.state["rng"][slots, 0] = keys
-        few = 4 if len(slots) > 64 else 0  # These come first, so that hopeless settings are refused quickly.
+        few = 0 if self._proven else 4  # These come first, so that hopeless settings are refused quickly.
         self._generate(pool, slots[:few])
         self._generate(pool, slots[few:])
+        self._proven = True
 
     def _generate(self, pool: Layouts, slots: Array) -> None:
         for _ in range(_TRIES):

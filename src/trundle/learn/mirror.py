@@ -15,7 +15,7 @@ class Mirror:
 
     def reflect(self, name: str, batch: Array) -> Array:
         order, signs = self._reflections[name]
-        return batch.take(order, axis=-1) * signs
+        return batch.take(order, axis=-1, mode="clip") * signs  # Unchecked indices are quicker.
 
     def observations(self, obs: Mapping[str, Array]) -> dict[str, Array]:
         return {name: self.reflect(name, part) for name, part in obs.items()}

@@ -19,6 +19,7 @@ from trundle.learn.ppo_fused import FusedEngine, Samples
 from trundle.learn.soap import Soap
 from trundle.learn.spaces import named, stack
 from trundle.sim.portable import Array
+from trundle.threads import split
 
 FIGURES = ("loss/actor", "loss/critic", "ppo/kl", "ppo/clipped")
 
@@ -169,17 +170,13 @@ class PPO(Learner):
         noise = self.random.standard_normal((*size, self.model.actor.actions), np.float32)
         actions, log_stds = np.empty_like(noise), np.empty_like(noise)
         rewards, ended, cut_short = np.empty(size, np.float32), np.empty(size, bool), np.empty(size, bool)
-        seen, finals = [], []
+        seen, finals, to_reflect = [], [], []
         for step in range(config.horizon):
+            to_reflect += [self.obs] if self._mirror else []
             if step % max(1, min(math.prod(size) // 2048, config.horizon // 2)) == 0:
                 seen.append({name: part.copy() for name, part in self.obs.items()})
                 seen += [self._mirror.observations(self.obs)] if self._mirror else []
             with self.timing("inference"):
-                if self._mirror:
-                    image = self._mirror.observations(self.obs)
-                    self.engine.encode(
-                        image, {name: part[config.horizon + step] for name, part in self._inputs.items()}
-                    )
                 stored = self.engine.encode(self.obs, {name: part[step] for name, part in self._inputs.items()})
                 mean, log_std = self.engine.policy(stored)
                 actions[step], log_stds[step] = mean + np.exp(log_std) * noise[step], log_std
@@ -189,6 +186,8 @@ class PPO(Learner):
                 finals += list(info["final_obs"][cut_short[step]])
 
         with self.timing("inference"):
+            if self._mirror:
+                split(self._store_images, config.horizon, self._mirror, to_reflect, grain=4)
             rollout = {name: part[: math.prod(size)] for name, part in inputs.items()}
             values = np.concatenate([self._values(rollout), self._values(self.engine.encode(self.obs))])
             values = values.reshape(-1, size[1])
@@ -209,6 +208,11 @@ class PPO(Learner):
             seen,
             {"ppo/explained_variance": explained, "ppo/noise": math.exp(log_stds[-1].mean())},
         )
+
+    def _store_images(self, first: int, stop: int, mirror: Mirror, steps: list[dict[str, Array]]) -> None:
+        for step in range(first, stop):
+            into = {name: part[len(steps) + step] for name, part in self._inputs.items()}
+            self.engine.encode(mirror.observations(steps[step]), into)
 
     def _update(self, inputs: Mapping[str, Array], samples: Samples, rate: float) -> dict[str, float]:
         count, figures = len(samples.target), []

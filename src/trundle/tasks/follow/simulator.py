@@ -76,7 +76,7 @@ class FollowSimulator(Simulator[FollowConfig]):
 
     def _advance(self, actions: Array) -> None:
         running = (self.outcome == RUNNING).nonzero()[0]
-        in_parallel(self._advance_share, len(running), running, actions)
+        in_parallel(self._advance_share, len(running), running, actions, grain=96)
 
     def _advance_share(self, first: int, stop: int, worlds: Array, actions: Array) -> None:
         scene = self.live, self.trails, self.worlds.grid, self.rules

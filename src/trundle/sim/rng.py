@@ -25,19 +25,17 @@ def _scramble(bits: np.uint64) -> np.uint64:
 
 
 @kernel
-def _mix(mixed: Array, part: Array) -> Array:
-    """Either array may have one element, which then stands for all."""
-    out = np.empty(len(part) if len(mixed) == 1 else len(mixed), np.uint64)
-    for at in range(len(out)):
-        out[at] = _scramble((mixed[min(at, len(mixed) - 1)] + _GOLDEN) ^ part[min(at, len(part) - 1)])
-    return out
+def _scramble_each(bits: Array) -> None:
+    for at in range(len(bits)):
+        bits[at] = _scramble(bits[at])
 
 
 def keys(*parts: int | Array) -> Array:
-    """(n,) uint64 seeds for streams, unrelated for any two different tuples of non-negative `parts`."""
+    """uint64 seeds for streams, unrelated for any two different tuples of non-negative `parts`, which broadcast."""
     mixed = np.zeros(1, np.uint64)
     for part in parts:
-        mixed = _mix(mixed, np.array(part, ndmin=1).astype(np.uint64))
+        mixed = np.bitwise_xor(mixed + _GOLDEN, np.asarray(part).astype(np.uint64), order="C")
+        _scramble_each(mixed.ravel())
     return mixed
 
 

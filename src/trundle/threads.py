@@ -75,10 +75,12 @@ def split(kernel: Callable[..., None], items: int, *arguments: Any, grain: int =
         kernel(0, items, *arguments)
         return
     workers = _workers(shares - 1)
+    # The others start late, and waiting for them would put this thread to sleep too, so it takes more.
+    edges = [(items - grain // 4 * 2) * share // shares for share in range(shares)]
     for share, (jobs, _) in enumerate(workers):
-        jobs.put((kernel, (items * share // shares, items * (share + 1) // shares, *arguments)))
+        jobs.put((kernel, (edges[share], edges[share + 1], *arguments)))
     try:
-        kernel(items * (shares - 1) // shares, items, *arguments)
+        kernel(edges[-1], items, *arguments)
         errors = [results.get() for _, results in workers]
     except BaseException:
         _local.pid = None  # Their unread results would answer the next call.

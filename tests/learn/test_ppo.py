@@ -13,9 +13,11 @@ from trundle import UserError, threads
 from trundle.learn.adam import Adam
 from trundle.learn.config import NetConfig, PPOConfig
 from trundle.learn.export import to_onnx
+from trundle.learn.networks import Scaler
 from trundle.learn.ppo import PPO, TorchEngine, advantages
 from trundle.learn.ppo_fused import Samples
 from trundle.learn.soap import Soap
+from trundle.tasks.reflections import negating, swapping
 
 
 class Echo(gymnasium.Env):
@@ -55,7 +57,7 @@ class OneSided(gymnasium.Env):
     """Pays for steering toward the nearer of two beams, but only ever shows the first one nearer."""
 
     observation_space, action_space = spaces.Box(0.0, 1.0, (2,)), spaces.Box(-1.0, 1.0, (1,))
-    metadata = {"mirror": {"observation": (np.array([1, 0]), np.ones(2)), "action": (np.array([0]), -np.ones(1))}}  # noqa: RUF012
+    metadata = {"mirror": {"observation": swapping(np.array([1, 0])), "action": negating(1, [0])}}  # noqa: RUF012
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -203,3 +205,15 @@ def test_dropout_follows_the_seed_and_is_off_when_acting():
 def test_a_non_finite_reward_is_refused():
     with pytest.raises(UserError, match="reward is NaN"):
         learner(lambda: Endless(reward=np.nan)).iterate()
+
+
+@pytest.mark.parametrize("encoder", ["mlp", "pooled"])
+def test_the_input_scaling_has_the_moments_of_all_that_it_saw(encoder):
+    scaler = Scaler(spaces.Box(0.0, 1e6, (2, 32)), NetConfig(encoder=encoder))
+    seen = np.random.default_rng(0).normal(1000, 2, (300, 2, 32)).astype(np.float32)
+    for batch in np.split(seen, [1, 100]):
+        scaler.update(batch)
+    if encoder == "pooled":
+        seen = np.concatenate([extreme(seen.reshape(300, 2, 4, 8), axis=3) for extreme in (np.min, np.max)], axis=2)
+    assert scaler.mean.numpy() == pytest.approx(seen.mean(axis=0, dtype=float), rel=1e-6)
+    assert scaler.variance.numpy() == pytest.approx(seen.var(axis=0, dtype=float), rel=1e-3)

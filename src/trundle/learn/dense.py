@@ -14,7 +14,8 @@ import scipy.linalg  # noqa: F401  Kernels multiply with SciPy's BLAS, so `one_b
 from threadpoolctl import ThreadpoolController
 from torch import nn
 
-from trundle.learn.networks import INPUT_LIMIT, POOL, Inputs
+from trundle.learn.batches import scale
+from trundle.learn.networks import INPUT_LIMIT, Inputs
 from trundle.learn.products import NO_FLOOR, linear, multiply
 from trundle.sim.jit import device, kernel
 from trundle.sim.portable import Array
@@ -152,26 +153,6 @@ def predict(weights: Array, sizes: Array, relu: bool, rows: Array) -> Array:
     return results
 
 
-@kernel
-def _pool(lines: Array, pooled: Array) -> None:
-    groups = lines.shape[1] // POOL
-    for line in range(len(lines)):
-        for group in range(groups):
-            least = greatest = lines[line, group * POOL]
-            for beam in range(1, POOL):
-                value = lines[line, group * POOL + beam]
-                least, greatest = min(least, value), max(greatest, value)
-            pooled[line, group], pooled[line, groups + group] = least, greatest
-
-
-@kernel
-def _scale(values: Array, mean: Array, gain: Array, limit: Any, rows: Array, column: int) -> None:
-    for row in range(len(values)):
-        source, target = values[row], rows[row, column:]
-        for index in range(len(mean)):
-            target[index] = min(max((source[index] - mean[index]) * gain[index], -limit), limit)
-
-
 class Packer:
     """What `Inputs` and a flat encoder do, for NumPy batches: rows of scaled inputs, the critic's own last."""
 
@@ -196,11 +177,6 @@ class Packer:
         count, column = len(next(iter(batch.values()))), 0
         rows = np.empty((count, self.width), f32) if rows is None else rows
         for name, (mean, gain, limit) in self._scaling.items():
-            values = np.ascontiguousarray(batch[name], f32)
-            if self._scalers[name].pooled:
-                lines = values.reshape(-1, values.shape[-1])
-                values = np.empty((len(lines), self._scalers[name].shape[-1]), f32)
-                _pool(lines, values)
-            _scale(values.reshape(count, -1), mean, gain, limit, rows, column)
+            scale(self._scalers[name].rows(batch[name]), mean, gain, limit, rows, column)
             column += len(mean)
         return rows

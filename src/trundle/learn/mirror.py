@@ -4,18 +4,23 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from trundle.learn.batches import reflect
 from trundle.sim.portable import Array
 
 
 class Mirror:
-    """Made from a vector environment's `metadata["mirror"]`: an (order, signs) for "action" and each observation."""
+    """Made from a vector environment's `metadata["mirror"]`: (order, signs, shifts), for "action" and each input."""
 
-    def __init__(self, reflections: Mapping[str, tuple[Array, Array]]) -> None:
-        self._reflections = {name: (order, signs.astype(np.float32)) for name, (order, signs) in reflections.items()}
+    def __init__(self, reflections: Mapping[str, tuple[Array, Array, Array]]) -> None:
+        self._reflections = {
+            name: (order.astype(np.uint32), signs.astype(np.float32), shifts.astype(np.float32))
+            for name, (order, signs, shifts) in reflections.items()
+        }
 
     def reflect(self, name: str, batch: Array) -> Array:
-        order, signs = self._reflections[name]
-        return batch.take(order, axis=-1, mode="clip") * signs  # Unchecked indices are quicker.
+        images = np.empty(batch.shape, np.float32)
+        reflect(batch.reshape(len(batch), -1), *self._reflections[name], images.reshape(len(batch), -1))
+        return images
 
     def observations(self, obs: Mapping[str, Array]) -> dict[str, Array]:
         return {name: self.reflect(name, part) for name, part in obs.items()}

@@ -4,15 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from trundle.learn.batches import POOL, moments, pool
 from trundle.learn.config import LearnerConfig, NetConfig
 from trundle.learn.encoders import WIDE, make_encoder
 from trundle.learn.spaces import CRITIC_ONLY, action_bounds, input_spaces, is_picture, named
+from trundle.sim.portable import Array
 
-POOL = 8
-"""Beams that the `pooled` encoder takes together."""
 INPUT_LIMIT = 10.0
 """Normalised inputs are clipped to this many standard deviations."""
 
@@ -52,14 +53,22 @@ class Scaler(nn.Module):
             return values / 127.5 - 1.0
         return ((values - self.mean) * self.gain()).clamp(-INPUT_LIMIT, INPUT_LIMIT) if self.normalise else values
 
-    def update(self, values: Tensor) -> None:
+    def rows(self, batch: Array) -> Array:
+        """A NumPy batch, pooled and flattened but not scaled, as C-ordered float32."""
+        values = np.ascontiguousarray(batch, np.float32)
+        if self.pooled:
+            lines = values.reshape(-1, values.shape[-1])
+            values = np.empty((len(lines), self.shape[-1]), np.float32)
+            pool(lines, values)
+        return values.reshape(len(batch), -1)
+
+    def update(self, batch: Array) -> None:
         """Take a batch into the running figures (Chan's pairwise formula)."""
         if not self.normalise:
             return
-        values = self._pool(values)
-        self.count += len(values)
-        share, mean = len(values) / int(self.count), values.mean(0)
-        variance, shift = (values - mean).square().mean(0), mean - self.mean
+        mean, variance = (self.mean.new_tensor(part).view(self.shape) for part in moments(self.rows(batch)))
+        self.count += len(batch)
+        share, shift = len(batch) / int(self.count), mean - self.mean
         self.mean += share * shift
         self.variance += share * (variance - self.variance + (1 - share) * shift**2)
 
@@ -81,9 +90,9 @@ class Inputs(nn.Module):
     def forward(self, raw: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {name: scaler(raw[name]) for name, scaler in self.scalers.items() if name in raw}
 
-    def update(self, obs: Any) -> None:
-        for name, values in self.tensors(obs).items():
-            self.scalers[name].update(values)
+    def update(self, batches: Sequence[Mapping[str, Array]]) -> None:
+        for name, scaler in self.scalers.items():
+            scaler.update(np.concatenate([batch[name] for batch in batches]))
 
     def encoder(self, for_critic: bool) -> tuple[nn.Module, int]:
         """A new encoder of the scaled inputs, and its number of features."""

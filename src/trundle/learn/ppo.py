@@ -157,7 +157,7 @@ class PPO(Learner):
                 torch.default_generator.manual_seed(self.steps)  # So that dropout repeats in a resumed run.
                 figures |= self._update(inputs, samples, rate)
                 # Only now, so that the update sees the inputs just as the rollout's policy saw them.
-                self.model.actor.inputs.update({name: np.concatenate([obs[name] for obs in seen]) for name in seen[0]})
+                self.model.actor.inputs.update(seen)
                 self.engine.refresh()
         return figures
 

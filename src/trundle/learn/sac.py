@@ -119,7 +119,7 @@ class SAC(Learner):
                     break
         with self.timing("update"):
             seen = seen[:: math.ceil(len(seen) * self.env.num_envs / 256)]
-            self.model.actor.inputs.update({name: np.concatenate([obs[name] for obs in seen]) for name in seen[0]})
+            self.model.actor.inputs.update(seen)
             self.engine.refresh()
         return dict(zip(FIGURES, np.mean(figures, axis=0).tolist(), strict=True)) if figures else {}
 

@@ -12,6 +12,7 @@ from trundle.errors import UserError, unknown
 from trundle.settings import Layer
 from trundle.sim import rng
 from trundle.sim.portable import Array
+from trundle.tasks.reflections import Reflection
 from trundle.tasks.task import Split, Suite, TaskConfig
 from trundle.tasks.terms import compute_term, find_term
 
@@ -86,8 +87,6 @@ class Simulator(ABC, Generic[C]):
         self._totals = np.zeros(self._values.shape, np.float64)
         self._counts = np.zeros(2, np.int64)  # Steps and episodes, over all worlds.
         self._truncates = np.array([False, *(name in self.truncations for name in self.outcomes)])
-        self._failures = np.array([False, *(name != "success" for name in self.outcomes)])
-        self._layouts = np.full(num_worlds, -1, np.int64)  # The one that each world runs, in training.
         self._pool_ids = np.full(self.pool_size, -1, np.int64)
         self.reseed(seed)
 
@@ -134,11 +133,8 @@ class Simulator(ABC, Generic[C]):
         """The action for arrow keys, each axis -1, 0 or 1."""
         return np.array([forward if forward else -1.0, left], np.float32)
 
-    def mirror(self) -> dict[str, tuple[Array, Array]] | None:
-        """If the task looks the same in a mirror: how to reflect the "action" and each named observation.
-
-        The reflection of a flat `values` is `values[order] * signs`, for its (order, signs).
-        """
+    def mirror(self) -> dict[str, Reflection] | None:
+        """If the task looks the same in a mirror: how to reflect the "action" and each named observation."""
         return None
 
     def metadata(self) -> dict[str, Any]:
@@ -197,7 +193,7 @@ class Simulator(ABC, Generic[C]):
         self.seed = seed
         self._roots = rng.keys(seed, get_args(Split).index(self.split), np.arange(3))
         self._counts[:] = 0
-        self._pool_ids[:] = self._layouts[:] = -1
+        self._pool_ids[:] = -1
 
     def start(self, worlds: Array | None = None, first_episode: int | None = None) -> None:
         """Begin the next episodes, or those from `first_episode` on, in `worlds` (all by default)."""
@@ -209,19 +205,10 @@ class Simulator(ABC, Generic[C]):
         if self.suite is not None:
             ids = episodes % len(self.suite.episodes)
         elif self.split == "train":
-            ids = self._layouts[worlds] = self._draw(worlds, self._keys(_DRAW, episodes))
+            ids = self._oldest + (self._keys(_DRAW, episodes) % np.uint64(self.pool_size)).astype(np.int64)
         self.episode[worlds] = episodes
         self.outcome[worlds] = self.length[worlds] = self._totals[worlds] = 0
         self._start(worlds, ids, self._keys(_EPISODE, episodes))
-
-    def _draw(self, worlds: Array, keys: Array) -> Array:
-        """Layouts from the pool, for the next training episodes in `worlds`."""
-        ids = self._oldest + (keys % np.uint64(self.pool_size)).astype(np.int64)
-        if not self.config.retries:
-            return ids
-        last = self._layouts[worlds]
-        again = self._failures[self.outcome[worlds]] & (last >= self._oldest) & (keys < self.config.retries * 2.0**64)
-        return np.where(again, last, ids)
 
     def step(self, actions: Array) -> Array:
         """Step every running world, and return (num_worlds,) float32 rewards. Finished worlds stand still."""
@@ -267,7 +254,6 @@ class Simulator(ABC, Generic[C]):
             "outcome": self.outcome,
             "episode": self.episode,
             "length": self.length,
-            "layouts": self._layouts,
             "totals": self._totals,
             "counts": self._counts,
         }

@@ -36,8 +36,6 @@ class TaskConfig(Settings):
     """Worlds kept ready for training resets."""
     renew_steps: int = Field(4096, ge=1)
     """Steps, over all worlds, after which the oldest world of the pool gives way to a new one."""
-    retries: float = Field(0.0, ge=0, lt=1)
-    """Share of failed training episodes whose world is tried again at once, so that hard worlds come up more."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
+from trundle.learn.mirror import Mirror
 from trundle.learn.spaces import named
 from trundle.tasks.follow import senses
 
@@ -94,14 +95,12 @@ def test_a_mirrored_world_gives_the_mirrored_observation(scene, settings):
         return scene((3, 10 - 0.2 * side, 0.1 * side), (5, 10, -0.3 * side), route, boxes, **settings)
 
     real, image = world(1), world(-1)
-    reflections = real.mirror()
+    mirror = Mirror(real.mirror())
     for step in range(90):
-        action = np.array([[0.5, 0.3 * math.cos(step / 9)]])
-        order, signs = reflections["action"]
-        assert real.step(action) == image.step(action[:, order] * signs)
+        action = np.array([[0.5, 0.3 * math.cos(step / 9)]], np.float32)
+        assert real.step(action) == image.step(mirror.reflect("action", action))
         for name, part in named(real.obs).items():
-            order, signs = reflections[name]
-            assert named(image.obs)[name] == pytest.approx(part[:, order] * signs, abs=1e-3)
+            assert named(image.obs)[name] == pytest.approx(mirror.reflect(name, part), abs=1e-3)
     assert real.outcome_name(0) == "running"
 
 

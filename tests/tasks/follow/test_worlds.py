@@ -66,20 +66,6 @@ def test_drills_are_for_training_alone(batch):
     assert np.median(drills["waypoints"] - drills["waypoint"]) < lengths["test"] / 2
 
 
-def test_failed_worlds_are_tried_again(batch):
-    def repeats(split, outcome, **settings):
-        simulator = batch(400, split=split, **settings)
-        before = simulator.live.boxes.copy()
-        simulator.outcome[:] = 1 + simulator.outcomes.index(outcome)
-        simulator.start()
-        return (simulator.live.boxes == before).all(axis=(1, 2)).mean()
-
-    assert repeats("train", "collision", retries=0.7) == pytest.approx(0.7, abs=0.07)
-    assert repeats("train", "success", retries=0.7) < 0.02
-    assert repeats("train", "collision") < 0.02
-    assert repeats("test", "collision", retries=0.7) == 0
-
-
 def test_hopeless_settings_are_refused(batch):
     with pytest.raises(UserError, match="no world let the leader reach its goals within 5 s"):
         batch(time_limit=5)

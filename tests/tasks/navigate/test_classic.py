@@ -10,6 +10,7 @@ from scipy.integrate import solve_ivp
 
 import trundle
 from trundle.errors import UserError
+from trundle.learn.mirror import Mirror
 from trundle.sim import shapes
 from trundle.tasks.obstacles import CLASSIC
 
@@ -172,3 +173,17 @@ def test_another_project_s_policy_runs_and_is_warned_of_the_bearing(foreign, rec
 def test_a_policy_that_does_not_fit_is_told_both_shapes(foreign, cli):
     result = cli("eval", foreign(64), "--task", "navigate")
     assert result.code == 2 and "(4, 64)" in result.err and "(4, 128)" in result.err
+
+
+@pytest.mark.parametrize("settings", [{}, {"scaled": False}, {"bearing": "unsigned"}, {"reward": "original"}])
+def test_a_mirrored_world_gives_the_mirrored_observation(started, settings):
+    real, image = (
+        started(start=(0, 0, 0.2 * side), goal=(8, -3 * side), obstacles={"circles": [[3, side, 0.5]]}, **settings)
+        for side in (1, -1)
+    )
+    mirror, action = Mirror(real.mirror()), np.array([[0.1, 0.3]], np.float32)
+    for _ in range(12):
+        assert real.step(action) == pytest.approx(image.step(mirror.reflect("action", action)), abs=1e-5)
+    assert np.ptp(real.obs["seq_points"]) > 0.5
+    for name, part in mirror.observations(real.obs).items():
+        assert image.obs[name] == pytest.approx(part, abs=1e-4)

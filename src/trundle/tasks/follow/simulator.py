@@ -16,6 +16,7 @@ from trundle.tasks.follow import full_sensors, given, judge, mirror, paper_senso
 from trundle.tasks.follow.config import FollowConfig
 from trundle.tasks.follow.state import LEADER_CRASH, OUTCOMES, empty_layouts, make_rules
 from trundle.tasks.follow.worlds import Worlds
+from trundle.tasks.reflections import Reflection
 from trundle.tasks.simulator import RUNNING, Simulator, fields
 from trundle.tasks.task import Split, Suite
 from trundle.threads import split as in_parallel
@@ -130,7 +131,7 @@ class FollowSimulator(Simulator[FollowConfig]):
             return {}
         return {"success_rate_without_leader_crashes": float(fair.mean()) if len(fair) else None}
 
-    def mirror(self) -> dict[str, tuple[Array, Array]]:
+    def mirror(self) -> dict[str, Reflection]:
         return mirror.reflections(self.config)
 
     def metadata(self) -> dict[str, Any]:
@@ -145,9 +146,4 @@ class FollowSimulator(Simulator[FollowConfig]):
         }
 
     def policy_settings(self) -> Layer:
-        return {
-            "drills": 0.0,
-            "stride": 1,
-            "retries": 0.0,
-            "foresight": "actor" if self.config.foresight == "actor" else "none",
-        }
+        return {"drills": 0.0, "stride": 1, "foresight": "actor" if self.config.foresight == "actor" else "none"}

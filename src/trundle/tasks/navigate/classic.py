@@ -16,6 +16,7 @@ from trundle.tasks.navigate.base import NavigateSimulator
 from trundle.tasks.navigate.config import NavigateConfig
 from trundle.tasks.navigate.episode import COLLISION, RUNNING, SUCCESS, Batch, Scene
 from trundle.tasks.navigate.senses import CLASSIC_BEAMS, CLASSIC_RANGE, CLASSIC_ROWS, CLASSIC_SPEEDS
+from trundle.tasks.reflections import Reflection, negating, swapping
 from trundle.tasks.task import Split, Suite
 
 CRASH_RANGE = 0.5
@@ -200,6 +201,14 @@ class ClassicSimulator(NavigateSimulator):
 
     def steer(self, forward: float, left: float) -> Array:
         return np.array([forward, -left], np.float32)
+
+    def mirror(self) -> dict[str, Reflection]:
+        bearings = range(2, 3 * CLASSIC_ROWS, 3) if self.config.bearing == "signed" else ()
+        return {
+            "action": negating(2, [1]),
+            "seq_vector": negating(3 * CLASSIC_ROWS, bearings, middle=0.5 * self.config.scaled),
+            "seq_points": swapping(np.arange(CLASSIC_ROWS * CLASSIC_BEAMS).reshape(CLASSIC_ROWS, -1)[:, ::-1]),
+        }
 
     def metadata(self) -> dict[str, Any]:
         return {

@@ -113,7 +113,7 @@ def test_wilsons_interval():
 
 
 def test_a_short_run_learns_to_follow(cli, tmp_path):
-    flags = "--steps", "200k", "--validation.times", 1, "--validation.episodes", 20, "--report.episodes", 40
+    flags = "--steps", "500k", "--validation.times", 1, "--validation.episodes", 20, "--report.episodes", 40
     assert cli("train", "follow", "--out", tmp_path / "run", *flags).code == 0
     assert json.loads(cli("eval", tmp_path / "run", "--json").out)["success_rate"] > 0.6
     assert cli("train", "follow", "--out", tmp_path / "run").code == 2

@@ -18,6 +18,7 @@ from trundle.bench.timing import Work, race, standings, thread_counts
 from trundle.learn.config import NetConfig, PPOConfig
 from trundle.learn.learner import Learner
 from trundle.learn.ppo import PPO
+from trundle.learn.products import multiply
 from trundle.learn.sac import SAC
 from trundle.learn.sac_config import SACConfig
 from trundle.runs.config import RunConfig, Validation
@@ -53,15 +54,25 @@ class FreeEnv(VectorEnv[Any, Any, Any]):
 
 
 def float32_peak(seconds: float) -> float:
-    """Operations a second in a dense matrix product, on every core."""
-    side = 1024
+    """Operations a second in a dense matrix product, on every core. Torch's alone is far from the peak on AMD."""
+    side, count = 1024, threads.available()
     left, right, product = torch.rand(3, side, side)
+    rows, width, repeats = 768, 128, 100  # A block that stays in the cache.
+    blocks, layer = np.ones((count, 2, rows, width), np.float32), np.ones((width, width), np.float32)
 
-    def multiply() -> int:
+    def by_torch() -> int:
         torch.mm(left, right, out=product)
         return 2 * side**3
 
-    return max(race({("peak", threads.available()): multiply}, seconds).values())
+    def share(first: int, stop: int) -> None:
+        for inputs, out in [*blocks[first:stop]] * repeats:
+            multiply(inputs, layer, out)
+
+    def by_tiles() -> int:
+        threads.split(share, count, grain=1)
+        return 2 * count * repeats * rows * width**2
+
+    return max(race({("torch", count): by_torch, ("tiles", count): by_tiles}, seconds).values())
 
 
 def passes(sizes: list[int]) -> tuple[int, int]:

@@ -26,7 +26,7 @@ def extend(world: Record, trail: Array, length: float, cos: float, sin: float) -
         world.trail_points += 1
 
 
-@device
+@inline
 def _nearest(trail: Array, first: int, stop: int, x: float, y: float) -> float:
     least = np.float32(1e18).view(np.int32)  # Squares order as their bits do, and only those vectorise.
     for point in range(np.uint64(first), np.uint64(stop)):  # Unsigned indices let the loop vectorise.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.sim.geometry import norm, ray_segment, to_frame
-from trundle.sim.jit import borrow, device, kernel, prefetch
+from trundle.sim.jit import borrow, device, inline, kernel, prefetch
 from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 from trundle.sim.shapes import fan
@@ -67,7 +67,7 @@ def _append(world: Record, history: Array, x: float, y: float) -> None:
     world.history_points += 1
 
 
-@device
+@inline
 def _record(world: Record, history: Array, posts: Array, rule: Record) -> None:
     """Keep the history and the corridor up to date."""
     follower, x, y = world.follower, world.sighting[0], world.sighting[1]
@@ -92,7 +92,7 @@ def _record(world: Record, history: Array, posts: Array, rule: Record) -> None:
     world.history_points = kept
 
 
-@device
+@inline
 def _radar(world: Record, history: Array, edges: Array, rule: Record, out: Array) -> None:
     follower, scale = world.follower, 1.0 / rule.zone.max_d
     for sector in range(rule.radar.sectors):
@@ -125,7 +125,7 @@ def _rays(world: Record, posts: Array, rays: Array, count: int, reach: float, ra
         out[ray] = ranges[ray] / reach if world.posts >= 2 else 1.0
 
 
-@device
+@inline
 def _lidar(beams: Array, count: int, rule: Record, ranges: Array, out: Array) -> None:
     samples, scale = rule.lidar.samples, np.float32(1.0 / rule.lidar.range)
     if rule.lidar_points:

@@ -9,7 +9,7 @@ import numpy as np
 
 from trundle.sim import occupancy
 from trundle.sim.geometry import FAR, bounds, norm, ray_box, ray_circle, rectangle_meets_box, to_frame
-from trundle.sim.jit import device, lowest_bit, whole
+from trundle.sim.jit import device, inline, lowest_bit, whole
 from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 
@@ -30,7 +30,7 @@ def _box_gap(boxes: Array, box: np.uint64, x: float, y: float) -> np.float32:
     return max(across, up, f32(0))
 
 
-@device
+@inline
 def room_at(world: Record, boxes: Array, grid: Grid | None, x: float, y: float) -> float:
     """No more than the distance from a point to the nearest box or blocked cell."""
     least = f32(FAR).view(np.int32)  # Gaps order as their bits do, and only those vectorise.
@@ -129,7 +129,7 @@ def sees_leader(world: Record, boxes: Array, grid: Grid | None, rule: Record) ->
     return free >= distance
 
 
-@device
+@inline
 def _aim(fan: Array, cos: float, sin: float, slopes: Array) -> None:
     """Write the reciprocals of each beam's direction, for a sensor with this heading."""
     for beam in range(fan.shape[1]):
@@ -138,7 +138,7 @@ def _aim(fan: Array, cos: float, sin: float, slopes: Array) -> None:
         slopes[1, beam] = f32(1) / (dy if abs(dy) > f32(1e-9) else f32(1e-9))
 
 
-@device
+@inline
 def _scan_box(slopes: Array, x: float, y: float, half_x: float, half_y: float, ranges: Array) -> None:
     """`geometry.ray_box` for a whole fan at once, with the box at (x, y) from the sensor."""
     for beam in range(len(ranges)):
@@ -149,7 +149,7 @@ def _scan_box(slopes: Array, x: float, y: float, half_x: float, half_y: float, r
         ranges[beam] = enter if enter <= leave else ranges[beam]
 
 
-@device
+@inline
 def scan(
     world: Record, boxes: Array, grid: Grid | None, rule: Record, fan: Array, reach: float, slopes: Array, ranges: Array
 ) -> None:

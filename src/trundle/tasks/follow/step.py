@@ -155,8 +155,9 @@ def advance(
         prefetch(state, worlds[min(at + 2, stop - 1)], BUSY_BYTES)
         index, later = worlds[at], worlds[min(at + 1, stop - 1)]
         prefetch(routes[later], 2 * state[later].waypoint, 64)
+        prefetch(all_boxes[later], 0, 640)
         for axis in range(2):
-            prefetch(trails[later, axis], state[later].trail_points - 47, 256)
+            prefetch(trails[later, axis], state[later].trail_points - 79, 384)
         world, boxes, route, trail = state[index], all_boxes[index], routes[index], trails[index]
         follower, outcome = world.follower, 0
         x, y, heading, cos, sin = follower.x, follower.y, follower.heading, follower.cos, follower.sin

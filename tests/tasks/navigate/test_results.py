@@ -7,7 +7,7 @@ import trundle
 
 @pytest.mark.parametrize(
     ("name", "episodes", "mark"),
-    [("navigate", 500, 0.98), ("navigate-fields", 500, 0.82), ("turtlebot4", 40, 0.85), ("barn", 100, 0.85)],
+    [("navigate", 500, 0.98), ("navigate-fields", 500, 0.9), ("turtlebot4", 40, 0.85), ("barn", 100, 0.85)],
 )
 def test_pretrained_policies_arrive(name, episodes, mark):
     assert trundle.score(f"pretrained:{name}", episodes=episodes).success_rate >= mark

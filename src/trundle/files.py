@@ -1,4 +1,4 @@
-"""Reading with a size limit, and writing that never leaves half a file."""
+"""Reading with a size limit, and writing that never leaves half a file or replaces an input."""
 
 import os
 from collections.abc import Iterator
@@ -8,6 +8,14 @@ from pathlib import Path
 from trundle.errors import UserError
 
 MB = 1 << 20
+_OWN_FILES = {
+    ("run", "config.toml", "metrics.csv"): (
+        *("policy.onnx", "report.html", "result.json"),
+        *("checkpoints", "inputs", "scores", "tensorboard"),
+    ),
+    ("sweep", "runs.csv", "summary.csv"): ("sweep.html",),
+}
+"""A kind of folder and the files that it is known by, and what else belongs to it."""
 
 
 def check_file(path: Path, kind: str, limit_mb: int) -> None:
@@ -26,6 +34,35 @@ def read_text(path: Path, kind: str, limit_mb: int) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"The {kind} {path} is not UTF-8 text; save it as UTF-8.") from None
+
+
+def check_output(out: str | Path, *inputs: str | Path | None) -> None:
+    """Refuse an output that would replace an input, a file in an input folder, or a run's or a sweep's own file.
+
+    Files are compared by identity, so no link, `..` or letter case hides one. Inputs that do not exist are passed over.
+    """
+    out = Path(out)
+    names = (out.parent.resolve() / out.name, out.resolve())
+    places = {place for name in names for place in (name, *name.parents)}
+    for place in places:
+        for (kind, *marks), others in _OWN_FILES.items():
+            if place.name.lower() in (*marks, *others) and all((place.parent / mark).exists() for mark in marks):
+                raise UserError(f"{out} belongs to the {kind} in {place.parent}; write to another name.")
+    if not out.exists():
+        return
+    taken = set(map(_identity, places)) - {None}
+    for source in map(Path, filter(None, inputs)):
+        if _identity(source) in taken or any(_identity(entry) in taken for entry in source.rglob("*")):
+            part = "a part of " * source.is_dir()
+            raise UserError(f"Writing {out} would overwrite {part}the input {source}; write to another name.")
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 @contextmanager

@@ -1,10 +1,13 @@
+import io
 import json
 import subprocess
 import sys
 
 import pytest
 
+from trundle import threads
 from trundle.cli.eval import summary
+from trundle.cli.main import main
 from trundle.cli.options import RUN_GROUPS
 from trundle.config_files import TASK_KEYS, TRAINING_KEYS
 from trundle.evaluate.episodes import wilson
@@ -117,3 +120,47 @@ def test_a_short_run_learns_to_follow(cli, tmp_path):
     assert cli("train", "follow", "--out", tmp_path / "run", *flags).code == 0
     assert json.loads(cli("eval", tmp_path / "run", "--json").out)["success_rate"] > 0.6
     assert cli("train", "follow", "--out", tmp_path / "run").code == 2
+
+
+HUGE, DEEP = "9" * 5000, ".".join("a" * 30_000)
+
+
+@pytest.mark.parametrize(
+    ("flags", "text", "cause"),
+    [
+        ("--ppo.worlds 1000000", "", "1 to 131,072"),
+        (f"--ppo.epochs {HUGE}", "", "limit of 2**63"),
+        (f"--env.start [{HUGE[:400]},0]", "", "limit of 2**63"),
+        (f"--seed {HUGE}", "", "--seed"),
+        (f"--steps {HUGE}", "", "--steps"),
+        (f"--threads {HUGE[:400]}", "", "threads"),
+        ("", f"seed = {HUGE}", "limit of 2**63"),
+        ("", f"seed = 0x{HUGE}", "limit of 2**63"),
+        (f"--env.{DEEP} 1", "", "16 deep"),
+        (f"--env.terms {{{DEEP}=1}}", "", "16 deep"),
+        ("", f"{DEEP} = 1", "16 deep"),
+        ("", f"[{DEEP}]", "16 deep"),
+        ("", DEEP.replace("a", ' "\\"" ') + "= 1", "16 deep"),
+        ("", f"seed = {'[' * 30_000}", "16 deep"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_absurd_sizes_are_refused(cli, tmp_path, flags, text, cause):
+    (config := tmp_path / "config.toml").write_text(text)
+    result = cli("train", "waypoints", "--out", tmp_path / "run", "--config", config, *flags.split())
+    assert result.code == 2 and cause in result.err and len(result.err) < 500
+
+
+def test_help_prints_in_a_windows_code_page(monkeypatch):
+    monkeypatch.setattr("sys.stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(["train", "navigate", "--help"]) == 0
+    console.flush()
+    assert b"--env.bearing" in console.buffer.getvalue()
+
+
+@pytest.mark.parametrize(("own", "openmp", "count"), [("", "3", 3), ("", "5,2", 5), ("7", "3", 7), ("", "all", 11)])
+def test_omp_num_threads_is_obeyed_unless_trundle_threads_is_set(monkeypatch, own, openmp, count):
+    monkeypatch.setenv("TRUNDLE_THREADS", own)
+    monkeypatch.setenv("OMP_NUM_THREADS", openmp)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(11), raising=False)
+    assert threads.available() == count

@@ -10,7 +10,7 @@ class UserError(ValueError):
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> UserError:
     """The error for a name that is not among `choices`: it suggests the nearest and lists them all."""
-    choices = list(choices)
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
+    choices, name = list(choices), str(name)[:200]
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     hint = f" (did you mean '{nearest[0]}'?)" if nearest else ""
     return UserError(f"Unknown {kind} '{name}'{hint}; choose from {', '.join(choices)}.")

@@ -37,24 +37,28 @@ def read_text(path: Path, kind: str, limit_mb: int) -> str:
 
 
 def check_output(out: str | Path, *inputs: str | Path | None) -> None:
-    """Refuse an output that would replace an input, a file in an input folder, or a run's or a sweep's own file.
-
-    Files are compared by identity, so no link, `..` or letter case hides one. Inputs that do not exist are passed over.
-    """
-    out = Path(out)
-    names = (out.parent.resolve() / out.name, out.resolve())
-    places = {place for name in names for place in (name, *name.parents)}
-    for place in places:
+    """Refuse an output that would replace an input, a file in an input folder, or a run's or a sweep's own file."""
+    for place in _places(Path(out)):
         for (kind, *marks), others in _OWN_FILES.items():
             if place.name.lower() in (*marks, *others) and all((place.parent / mark).exists() for mark in marks):
                 raise UserError(f"{out} belongs to the {kind} in {place.parent}; write to another name.")
+    check_not_input(Path(out), *inputs)
+
+
+def check_not_input(out: Path, *inputs: str | Path | None) -> None:
+    """Files are compared by identity, so no link, `..` or letter case hides one. Absent inputs are passed over."""
     if not out.exists():
         return
-    taken = set(map(_identity, places)) - {None}
+    taken = set(map(_identity, _places(out))) - {None}
     for source in map(Path, filter(None, inputs)):
         if _identity(source) in taken or any(_identity(entry) in taken for entry in source.rglob("*")):
             part = "a part of " * source.is_dir()
             raise UserError(f"Writing {out} would overwrite {part}the input {source}; write to another name.")
+
+
+def _places(path: Path) -> set[Path]:
+    """A path, what it links to, and the folders that hold either."""
+    return {place for name in (path.parent.resolve() / path.name, path.resolve()) for place in (name, *name.parents)}
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -1,5 +1,6 @@
 """Typed settings: the one source of flags, TOML keys, keyword arguments and the reference page."""
 
+import re
 import tomllib
 import typing
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,9 @@ Layer = Mapping[str, Any]
 """Some settings as nested tables, to be laid over others."""
 
 MAX_DEPTH = 16
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
+_TOO_DEEP = f"Settings are nested more than {MAX_DEPTH} deep; flatten them."
+_TOO_LARGE = "A whole number among the settings is past the limit of 2**63; give a smaller one."
 
 
 class Settings(BaseModel):
@@ -42,15 +46,48 @@ S = TypeVar("S", bound=Settings)
 def merge(*layers: Layer, _depth: int = 0) -> dict[str, Any]:
     """Lay tables over each other, later over earlier."""
     if _depth > MAX_DEPTH:
-        raise UserError(f"Settings are nested more than {MAX_DEPTH} deep; flatten them.")
+        raise UserError(_TOO_DEEP)
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
             if isinstance(value, Mapping):
                 below = merged.get(key)
                 value = merge(below if isinstance(below, Mapping) else {}, value, _depth=_depth + 1)
+            else:
+                _check_size(value, _depth)
             merged[key] = value
     return merged
+
+
+def _check_size(value: Any, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise UserError(_TOO_DEEP)
+    if isinstance(value, int) and abs(value) > 2**63:
+        raise UserError(_TOO_LARGE)
+    if isinstance(value, list | tuple | dict):
+        for part in value.values() if isinstance(value, dict) else value:
+            _check_size(part, depth + 1)
+
+
+def flatten(layer: Layer, prefix: str = "") -> dict[str, Any]:
+    """`{"env": {"rocks": 70}}` as `{"env.rocks": 70}`."""
+    dotted: dict[str, Any] = {}
+    for key, value in layer.items():
+        dotted |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return dotted
+
+
+def is_within(name: str, group: str) -> bool:
+    """Whether a dotted name is `group`, or a setting in it."""
+    return f"{name}.".startswith(f"{group}.")
+
+
+def refuse_unused(given: Layer, unused: Mapping[str, str], prefix: str = "") -> None:
+    """`unused` says, by the dotted name of a setting or a group, why it would have no effect."""
+    for name in flatten(given):
+        for group, reason in unused.items():
+            if is_within(name, group):
+                raise UserError(f"Setting {prefix}{name} would have no effect, as {reason}; leave it out.")
 
 
 def nest(dotted: Layer) -> dict[str, Any]:
@@ -109,8 +146,26 @@ def describe(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any, s
         yield prefix + key, values[key], text.strip()
 
 
-def read_toml(path: Path, kind: str = "config") -> dict[str, Any]:
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises `TOMLDecodeError` for bad syntax, and `UserError` past a limit."""
+    if _DEEP_KEY.search(text):  # The parser's time and memory grow with the square of a key's depth.
+        raise UserError(_TOO_DEEP)
     try:
-        return merge(tomllib.loads(read_text(path, kind, limit_mb=4)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        tables = tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        raise
+    except RecursionError:
+        raise UserError(_TOO_DEEP) from None
+    except ValueError:  # Python's own limit on digits.
+        raise UserError(_TOO_LARGE) from None
+    return merge(tables)
+
+
+def read_toml(path: Path, kind: str = "config") -> dict[str, Any]:
+    text = read_text(path, kind, limit_mb=4)
+    try:
+        return parse_toml(text)
+    except tomllib.TOMLDecodeError as error:
         raise UserError(f"The {kind} {path} is not valid TOML ({error}); mend it.") from None
+    except UserError as error:
+        raise UserError(f"In {path}: {error}") from None

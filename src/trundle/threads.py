@@ -14,19 +14,28 @@ from typing import Any
 
 from trundle.errors import UserError
 
+MAX_THREADS = 1024
+
 _count = 0
 _local = threading.local()
 
 
 def available() -> int:
-    """How many threads to use: as `using` says, else `TRUNDLE_THREADS`, else every core."""
+    """How many threads to use: as `using` says, else `TRUNDLE_THREADS`, else `OMP_NUM_THREADS`, else every core."""
     if _count:
         return _count
-    if not (asked := os.environ.get("TRUNDLE_THREADS", "").strip()):
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not asked.isdecimal() or int(asked) < 1:
-        raise UserError(f"TRUNDLE_THREADS cannot be '{asked}'; set it to a whole number from 1, or unset it.")
-    return int(asked)
+    if asked := os.environ.get("TRUNDLE_THREADS", "").strip():
+        if not _is_count(asked):
+            raise UserError(f"TRUNDLE_THREADS cannot be '{asked[:20]}'; set it from 1 to {MAX_THREADS}, or unset it.")
+        return int(asked)
+    # OpenMP takes a count for each level of nesting, and passes over a value that it cannot read.
+    if _is_count(asked := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _is_count(text: str) -> bool:
+    return text.isdecimal() and 1 <= float(text) <= MAX_THREADS
 
 
 @contextmanager

@@ -31,3 +31,22 @@ def test_a_scored_episode_ends_though_the_environment_never_does(monkeypatch, sp
     for _ in range(20):
         simulator.step([[0.0]])
     assert (simulator.outcome_name(0), simulator.length[0]) == (outcome, steps)
+
+
+class Drawn(Endless):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def step(self, action):
+        return np.zeros(1, np.float32), float(self.render_mode is not None), False, False, {}
+
+    def render(self):
+        return np.zeros((4, 6, 3), np.uint8) if self.render_mode == "rgb_array" else None
+
+
+def test_an_environment_has_no_render_mode_until_it_is_drawn(monkeypatch):
+    monkeypatch.setitem(gymnasium.registry, "Drawn-v0", gymnasium.envs.registration.EnvSpec("Drawn-v0", Drawn))
+    task = get_task("Drawn-v0")
+    simulator = task.simulate(task.configure(), 1)
+    simulator.start()
+    assert simulator.step([[0.0]]) == [0.0]
+    assert simulator.draw(0).shape == (4, 6, 3)

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 import warnings
 from typing import Any, NoReturn
@@ -26,7 +27,7 @@ VERBS = {
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message[0].upper()}{message[1:]}; see `{self.prog} --help`.")
+        raise UserError(f"{message[0].upper()}{message[1:300]}; see `{self.prog} --help`.")
 
 
 def _overview() -> str:
@@ -53,6 +54,8 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 
 
 def main(argv: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows code page lacks π, and most of users' file names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     verb, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if verb in ("-h", "--help", "--version"):
         print(f"trundle {__version__}" if verb == "--version" else _overview())

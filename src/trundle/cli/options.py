@@ -9,7 +9,7 @@ from typing import Any
 
 from trundle.errors import UserError, unknown
 from trundle.runs.plugins import load_plugin
-from trundle.settings import nest
+from trundle.settings import nest, parse_toml
 
 POLICY_HELP = "a run folder, an .onnx file, pretrained:NAME or baseline:NAME"
 RUN_GROUPS = ("env", "net", "ppo", "sac", "validation", "report")
@@ -54,8 +54,8 @@ def episode_options(args: argparse.Namespace) -> dict[str, Any]:
 def _value(text: str) -> Any:
     """A flag's value: TOML where it is that (numbers, lists, tables), and otherwise the text itself."""
     try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+        value = parse_toml(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
         return None if text.lower() == "none" else text
     return value if isinstance(value, int | float | str | list | dict) else text
 

@@ -57,8 +57,8 @@ def train(
     if "init" in given:
         given["init"] = str(given["init"])
     layers: list[Layer] = [read_config(config), given]
-    if threads is not None and threads < 1:
-        raise UserError(f"Cannot train on {threads} threads; ask for at least 1.")
+    if threads is not None and not 1 <= threads <= thread_setting.MAX_THREADS:
+        raise UserError(f"Ask for at least 1 and at most {thread_setting.MAX_THREADS} threads.")
     folder = RunFolder(out) if out is not None else _default_folder(resolve_new(*layers).task, resume)
     _settle(folder, layers, resume)  # Mistakes surface before a folder is made.
     with _disk_checked(folder), locked(folder.path):

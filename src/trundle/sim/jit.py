@@ -6,6 +6,7 @@ import functools
 import hashlib
 import logging
 import os
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
@@ -13,7 +14,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, event
+from numba.core import caching, cgutils, event, serialize
 from numba.extending import intrinsic, register_jitable
 
 from trundle.sim.portable import Array, F, unregistered
@@ -30,6 +31,40 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     return numba.njit(nogil=True, **_OPTIONS, **options)(function)
 
 
+class _CheckedCode(caching.CompileResultCacheImpl):
+    """Stored with a checksum, since machine code with one byte changed would load and run."""
+
+    def reduce(self, compiled: Any) -> tuple[int, bytes]:
+        code = serialize.dumps(super().reduce(compiled))
+        return zlib.crc32(code), code
+
+    def rebuild(self, context: Any, stored: tuple[int, bytes]) -> Any:
+        checksum, code = stored
+        if checksum != zlib.crc32(code):
+            raise ValueError("The cached kernel is damaged.")
+        return super().rebuild(context, serialize.loads(code))
+
+
+class _Cache(caching.FunctionCache):
+    """A damaged entry is compiled anew, and one that cannot be written is done without."""
+
+    _impl_class = _CheckedCode
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Damaged bytes can raise any error.
+            try:
+                self.flush()
+            except OSError:
+                self.disable()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     compiled = _compile(function)
@@ -39,7 +74,7 @@ def kernel(function: F) -> F:
     folder = Path(root).expanduser() / _digest(Path(function.__code__.co_filename))
     numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
     with contextlib.suppress(RuntimeError):  # Nowhere to write: compile on every run.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
     return compiled
 

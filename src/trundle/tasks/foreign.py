@@ -55,8 +55,6 @@ class GymSimulator(Simulator[GymConfig]):
             env = gymnasium.make(self.config.id, **self.config.kwargs)
         except (gymnasium.error.Error, TypeError) as error:
             raise UserError(f"{self.config.id} cannot be made ({error}); check env.kwargs.") from None
-        if "rgb_array" in env.metadata.get("render_modes", ()):
-            env.unwrapped.render_mode = "rgb_array"
         endless = self.split != "train" and not (env.spec and env.spec.max_episode_steps)
         return gymnasium.wrappers.TimeLimit(env, SCORED_STEPS) if endless else env
 
@@ -82,8 +80,10 @@ class GymSimulator(Simulator[GymConfig]):
         return ~self.state["terminated"][worlds]
 
     def draw(self, world: int) -> Array:
-        if self._envs[world].render_mode != "rgb_array":
+        if "rgb_array" not in self._envs[world].metadata.get("render_modes", ()):
             raise UserError(f"{self.config.id} draws no pictures; use `trundle eval` instead.")
+        # Not before now: some environments step far slower once they have a render mode.
+        self._envs[world].unwrapped.render_mode = "rgb_array"
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
         try:
             return np.asarray(self._envs[world].render())

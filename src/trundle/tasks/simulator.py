@@ -234,6 +234,10 @@ class Simulator(ABC, Generic[C]):
     def _clip(self, actions: Array) -> Array:
         return np.minimum(np.maximum(actions, -1.0), 1.0, order="C")
 
+    def totals(self, worlds: Array | int) -> Array:
+        """(..., terms) unweighted sum of each reward term over the episode so far."""
+        return self._totals[worlds]
+
     def returns(self, worlds: Array | int) -> Array:
         """(..., terms) weighted sum of each reward term over the episode so far."""
         return self._totals[worlds] * self._weights
@@ -265,7 +269,7 @@ class Simulator(ABC, Generic[C]):
         """Go back to a snapshot. False if the episodes could not be brought back, and must be started anew."""
         arrays = self.arrays()
         if any(name not in snapshot or snapshot[name].shape != array.shape for name, array in arrays.items()):
-            self._counts[:] = snapshot["counts"]  # Another release saved it, or the user's map has changed.
+            self._counts[:] = snapshot["counts"]  # Another release saved it.
             return False
         for name, array in arrays.items():
             array[...] = snapshot[name]

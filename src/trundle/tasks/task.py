@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -21,6 +21,8 @@ GYM_IDS = {
     "lane": "trundle/Lane-v0",
 }
 
+MAX_WORLDS = 1 << 17
+
 Split = Literal["train", "validation", "test"]
 Driver = Callable[["Simulator[Any]"], Array]
 """Gives every world of a simulator its next action: (num_worlds, actions) float32."""
@@ -36,6 +38,19 @@ class TaskConfig(Settings):
     """Worlds kept ready for training resets."""
     renew_steps: int = Field(4096, ge=1)
     """Steps, over all worlds, after which the oldest world of the pool gives way to a new one."""
+
+    robot_settings: ClassVar[tuple[str, ...]] = (
+        *("vehicle", "robot", "follower", "car", "dt", "frame_s", "frames", "tau", "points", "step_bound", "axes"),
+        *("sensors", "lidar", "radar", "rays", "scanner", "faults", "camera", "bearing", "scaled", "miss"),
+    )
+    """The settings and groups that describe the robot and its sensors, which a policy depends on."""
+
+    def unused(self) -> dict[str, str]:
+        """The settings and groups that have no effect beside the others, each with a clause that says why.
+
+        A user who gives one gets an error. A stored run or policy holds them all, and is not checked.
+        """
+        return {}
 
 
 @dataclass(frozen=True)
@@ -83,8 +98,8 @@ class Task:
         split: Split = "train",
         suite: Suite | None = None,
     ) -> "Simulator[Any]":
-        if num_worlds < 1:
-            raise UserError(f"A batch cannot have {num_worlds} worlds; ask for at least 1.")
+        if not 1 <= num_worlds <= MAX_WORLDS:
+            raise UserError(f"A batch cannot have {num_worlds:,} worlds; ask for 1 to {MAX_WORLDS:,}.")
         return self.simulator_class(config)(config, num_worlds, seed, split, suite)
 
 
@@ -95,6 +110,10 @@ class GymConfig(TaskConfig):
     """The id that `gymnasium.make` gets."""
     kwargs: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for `gymnasium.make`."""
+
+    def unused(self) -> dict[str, str]:
+        reason = f"{self.id} makes its own worlds and rewards"
+        return dict.fromkeys(("pool", "renew_steps", "weights"), reason)
 
 
 def get_task(name: str) -> Task:

@@ -62,6 +62,16 @@ class WaypointsConfig(TaskConfig, MapSettings):
             raise ValueError("waypoints takes a map or obstacles, not both; draw the obstacles into the map")
         return self
 
+    def unused(self) -> dict[str, str]:
+        unused = dict.fromkeys(("pool", "renew_steps"), "every episode has the same course")
+        if self.map is None:
+            return unused | dict.fromkeys(("route", *MapSettings.model_fields.keys() - {"map"}), "there is no map")
+        if self.start and self.goal:
+            unused["route"] = "the start and the goal are fixed"
+        if self.map.suffix.lower() in (".yaml", ".yml"):
+            return unused | {"cell_m": "a ROS map states its own resolution"}
+        return unused | {"obey_free_thresh": "only a ROS map has a free_thresh"}
+
     @property
     def classic(self) -> bool:
         return not (self.map or self.obstacles)

@@ -44,15 +44,50 @@ def test_a_power_cut_leaves_empty_files(make_tub):
 
 
 def test_deletions_that_were_edited_by_hand(make_tub):
-    with pytest.warns(UserWarning, match="list of deleted records"):
-        assert [record.index for record in read_tub(make_tub(4, deleted=["0", 2.0, "x"])).records] == [1, 3]
+    assert [record.index for record in read_tub(make_tub(4, deleted=["0", 2.0])).records] == [1, 3]
 
 
-def test_a_tub_with_a_cut_manifest(make_tub):
-    folder = make_tub(count=7)
-    (folder / "manifest.json").write_text('["cam/image_array"]\n["image')
-    with pytest.warns(UserWarning, match="no whole manifest"):
-        assert len(read_tub(folder).records) == 7
+def test_no_cut_in_the_manifest_brings_deleted_records_back(make_tub):
+    folder = make_tub(count=7, deleted=[1, 6])
+    whole = (folder / "manifest.json").read_bytes()
+    for size in range(len(whole)):
+        (folder / "manifest.json").write_bytes(whole[:size] + b"\0" * 3)
+        if b"[1, 6]" in whole[:size]:
+            assert [record.index for record in read_tub(folder).records] == [0, 2, 3, 4, 5]
+        else:
+            with pytest.raises(UserError, match=r"deleted records in .*manifest\.json"):
+                read_tub(folder)
+    (folder / "manifest.json").unlink()
+    with pytest.raises(UserError, match="make it the one line") as refusal:
+        read_tub(folder)
+    (folder / "manifest.json").write_text(str(refusal.value).partition("one line ")[2].rstrip("."))
+    assert len(read_tub(folder).records) == 7
+
+
+@pytest.mark.parametrize("text", ["", "[1, 2", '[1, "x"]'])
+def test_a_damaged_exclusion_list_is_refused(tmp_path, text):
+    (tmp_path / "record_1.json").write_text("{}")
+    (tmp_path / "Exclude.json").write_text(text)
+    with pytest.raises(UserError, match="list of deleted records"):
+        read_tub(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*tub")
+@pytest.mark.parametrize(("name", "kept"), [("_cam", [5, 7]), ("-shot", [])])
+def test_deletions_hold_without_indexes_after_a_gap(make_tub, name, kept):
+    folder = make_tub(count=8, deleted=[6])
+    (folder / "catalog_0.catalog").unlink()
+    catalog = folder / "catalog_1.catalog"
+    catalog.write_text(catalog.read_text().replace("_index", "other").replace("_cam", name))
+    for picture in list((folder / "images").iterdir()):
+        picture.rename(picture.with_name(picture.name.replace("_cam", name)))
+    assert [record.index for record in read_tub(folder).records] == kept
+
+
+def test_steering_under_its_newer_name(make_tub):
+    catalog = make_tub(count=3) / "catalog_0.catalog"
+    catalog.write_text(catalog.read_text().replace("user/angle", "user/steering"))
+    assert [record.steering for record in read_tub(catalog.parent).records] == [0, 0.01, 0.02]
 
 
 def test_a_v1_tub_is_in_numeric_order_with_gaps(tmp_path):

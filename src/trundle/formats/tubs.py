@@ -14,13 +14,15 @@ from typing import Any
 import numpy as np
 
 from trundle.errors import UserError
-from trundle.files import check_file, read_text
+from trundle.files import check_file
 from trundle.formats.paths import base_name, find_in, natural_order
 from trundle.formats.pictures import read_picture
 
 MAX_RECORDS = 1_000_000
 LIMIT_MB = 64
 _V1_RECORD = re.compile(r"record_([0-9]+)\.json")
+_NUMBERED_PICTURE = re.compile(r"([0-9]+)_cam")
+_DELETED_LIST = re.compile(rb'"deleted_indexes"\s*:\s*(\[[^][]*\])')
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +77,7 @@ def read_tub(path: str | Path) -> Tub:
     folder = _folder(Path(path))
     if not is_tub(folder):
         raise UserError(f"{folder} is no tub; give a folder with a manifest.json or with record_N.json files.")
-    version = 2 if (folder / "manifest.json").exists() or any(folder.glob("*.catalog")) else 1
+    version = 2 if find_in(folder, "manifest.json") or any(folder.glob("*.catalog")) else 1
     pictures = images if (images := find_in(folder, "images")) and images.is_dir() else folder
     # A car that loses power leaves its last pictures empty.
     present = {entry.name for entry in os.scandir(pictures) if entry.is_file() and entry.stat().st_size}
@@ -90,7 +92,8 @@ def read_tub(path: str | Path) -> Tub:
         elif (name := base_name(str(fields.get("cam/image_array", "")))) not in present:
             skipped["no_picture"] += 1
         else:
-            steering, throttle = _number(fields.get("user/angle")), _number(fields.get("user/throttle"))
+            steering = _number(fields.get("user/angle", fields.get("user/steering")))
+            throttle = _number(fields.get("user/throttle"))
             time = _number(fields.get("_timestamp_ms", fields.get("milliseconds"))) / 1000
             records.append(Record(index, pictures / name, steering, throttle, time))
     if skipped["damaged"] or skipped["no_picture"]:
@@ -121,46 +124,72 @@ def _index(value: Any) -> int | None:
     return int(number) if (number := _number(value)).is_integer() else None
 
 
-def _indexes(listed: Any, file: Path) -> set[int | None]:
-    indexes: set[int | None] = set(map(_index, listed)) if isinstance(listed, list) else {None}
+def _deleted(listed: Any, file: Path, empty: str) -> set[int]:
+    """The indexes in a list of deleted records. Drivers delete their crashes, so without it nothing is read."""
+    indexes = [_index(entry) for entry in listed] if isinstance(listed, list) else [None]
     if None in indexes:
-        warnings.warn(f"The list of deleted records in {file} is damaged, so some may be read.", stacklevel=4)
-    return indexes
+        raise UserError(
+            f"The list of deleted records in {file} is damaged or lost, so they cannot be told from the rest; "
+            f"restore the file or, if none was deleted, make it the one line {empty}."
+        )
+    return {index for index in indexes if index is not None}
 
 
 def _v1(folder: Path) -> Iterator[tuple[int, bool, Any]]:
-    exclude = folder / "exclude.json"
-    excluded = _indexes(_parse(read_text(exclude, "tub file", LIMIT_MB)) if exclude.exists() else [], exclude)
+    exclude = find_in(folder, "exclude.json")
+    excluded = _deleted(_parse(_contents(exclude)), exclude, "[]") if exclude else set()
     for file in sorted(folder.glob("record_*.json"), key=natural_order):
         if named := _V1_RECORD.fullmatch(file.name):
-            check_file(file, "tub record", LIMIT_MB)
-            yield int(named[1]), int(named[1]) in excluded, _parse(file.read_bytes())
+            yield int(named[1]), int(named[1]) in excluded, _parse(_contents(file))
+
+
+def _contents(file: Path) -> bytes:
+    check_file(file, "tub file", LIMIT_MB)
+    return file.read_bytes()
+
+
+def _manifest(folder: Path) -> tuple[list[str], set[int], int]:
+    """The catalogs' names, the deleted indexes, and how many records were written."""
+    file = find_in(folder, "manifest.json")
+    text = _contents(file) if file else b""
+    contents = _parse(text.strip().rpartition(b"\n")[2])
+    if not (isinstance(contents, dict) and isinstance(contents.get("paths"), list)):
+        found = [catalog.name for catalog in sorted(folder.glob("[!.]*.catalog"), key=natural_order)]
+        if not found:
+            raise UserError(f"{file} lists no catalogs, and none is beside it; give a Donkey Car tub.")
+        lists = _DELETED_LIST.findall(text)  # The damage may have spared it.
+        whole = len(lists) == 1 == text.count(b'"deleted_indexes"')
+        contents = {"paths": found, "deleted_indexes": _parse(lists[0]) if whole else None}
+    deleted = _deleted(contents.get("deleted_indexes", []), file or folder / "manifest.json", '{"deleted_indexes": []}')
+    names = list(dict.fromkeys(base_name(str(listed)) for listed in contents["paths"]))
+    return names, deleted, _index(contents.get("current_index")) or 0
 
 
 def _v2(folder: Path) -> Iterator[tuple[int, bool, Any]]:
-    manifest = folder / "manifest.json"
-    lines = read_text(manifest, "tub manifest", LIMIT_MB).strip().split("\n") if manifest.exists() else [""]
-    contents = _parse(lines[-1])
-    if not (isinstance(contents, dict) and isinstance(contents.get("paths"), list)):
-        found = [file.name for file in sorted(folder.glob("[!.]*.catalog"), key=natural_order)]
-        if not found:
-            raise UserError(f"{manifest} lists no catalogs, and none is beside it; give a Donkey Car tub.")
-        warnings.warn(f"The tub {folder} has no whole manifest, so deleted records are read too.", stacklevel=3)
-        contents = {"paths": found}
-    deleted = _indexes(contents.get("deleted_indexes", []), manifest)
-    position = found_lines = 0
-    for name in dict.fromkeys(base_name(str(listed)) for listed in contents["paths"]):
+    names, deleted, written = _manifest(folder)
+    position, found_lines, last_deleted = 0, 0, max(deleted, default=-1)
+    adrift = False  # Whether lines may have been lost since `position` was last known.
+    for name in names:
         if (catalog := find_in(folder, name)) is None:
             warnings.warn(f"The tub {folder} lacks its catalog {name}, so it has a gap.", stacklevel=3)
+            adrift = True
             continue
-        check_file(catalog, "tub catalog", LIMIT_MB)
-        for line in filter(bytes.strip, catalog.read_bytes().splitlines()):
+        for line in filter(bytes.strip, _contents(catalog).splitlines()):
             fields = _parse(line)
-            # A record's own index is its position, and stays right when a catalog before it is lost.
-            if isinstance(fields, dict) and (index := _index(fields.get("_index"))) is not None:
-                position = index
+            if not isinstance(fields, dict):
+                adrift = True
+            elif (index := _own_index(fields)) is not None:
+                position, adrift = index, False
+            elif adrift and position <= last_deleted:
+                fields = None  # It might be a deleted one.
             yield position, position in deleted, fields
             position, found_lines = position + 1, found_lines + 1
     # The manifest counts what was written, and so shows the lines that never reached the disk.
-    for _ in range(min(_index(contents.get("current_index")) or 0, MAX_RECORDS) - found_lines):
+    for _ in range(min(written, MAX_RECORDS) - found_lines):
         yield position, False, None
+
+
+def _own_index(fields: dict[str, Any]) -> int | None:
+    """A record states its position, and so does its picture's name. Both stay right when earlier lines are lost."""
+    named = _NUMBERED_PICTURE.match(base_name(str(fields.get("cam/image_array", ""))))
+    return _index(fields.get("_index", named and named[1]))

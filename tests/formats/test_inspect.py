@@ -67,6 +67,17 @@ def test_mistakes(cli, folder, name, out, message):
     assert (result.code, message in result.err, (folder / "m.png").read_bytes()) == (2, True, before)
 
 
+@pytest.mark.parametrize("verb", [("inspect",), ("replay", "baseline:hough"), ("detect", "--detector", "hough")])
+@pytest.mark.parametrize("given", ["tub", "tub/manifest.json"])
+def test_no_picture_of_a_tub_is_replaced(cli, folder, verb, given):
+    picture = folder / "tub/images/2_cam.png"
+    before = picture.read_bytes()
+    (folder / "link").symlink_to(picture.parent)
+    for out in (picture, folder / "link/2_cam.png"):
+        result = cli(*verb, folder / given, "--out", out)
+        assert (result.code, "overwrite" in result.err, picture.read_bytes()) == (2, True, before)
+
+
 def test_a_file_of_no_known_kind_is_told_the_kinds(cli):
     result = cli("inspect", PRETRAINED / "waypoints.onnx")
     assert (result.code, "map, scenarios, barn" in result.err) == (2, True)

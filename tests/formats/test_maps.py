@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -40,6 +41,32 @@ def test_colour_alpha_and_depth(tmp_path):
     rgba = np.array([[[255, 0, 0, 255], [254, 254, 254, 255], [254, 254, 254, 9], [205, 205, 205, 255]]])
     assert read_map(save(tmp_path, rgba.astype(np.uint8))).cells.tolist() == [[100, 0, -1, -1]]
     assert read_map(save(tmp_path, GREYS.astype(np.uint16) * 257)).cells.tolist() == [[100, 100, -1, -1, 0]]
+
+
+def test_colours_are_weighed_as_nav2_weighs_them(tmp_path):
+    """0.299 R + 0.587 G + 0.114 B, where the mean would make 85, 85, 85, 170 and 125."""
+    colours = np.array([[[255, 0, 0], [0, 255, 0], [0, 0, 255], [255, 255, 0], [60, 60, 255]]], np.uint8)
+    assert read_map(save(tmp_path, colours)).cells.tolist() == [[100, -1, 100, 0, 100]]
+    assert read_map(save(tmp_path, colours, mode="raw")).cells.tolist() == [[76, -1, 29, -1, 82]]
+
+
+def test_a_bare_picture_needs_its_scale(cli, tmp_path):
+    plan = np.full((120, 160), 255, np.uint8)
+    plan[:80, 78:82] = 0
+    through_yaml = save(tmp_path, plan, file="plan.png", origin="[0, 0, 0]")
+    score = ("eval", "pretrained:turtlebot4", "--episodes", 2, "--json", "--env.map")
+    for command in ((*score, tmp_path / "plan.png"), ("inspect", tmp_path / "plan.png", "--kind", "map")):
+        result = cli(*command)  # The policy's own settings hold a `cell_m`, which is no scale for this picture.
+        assert (result.code, "--env.pixel_m" in result.err) == (2, True)
+    lengths = [
+        json.loads(cli(*score, *flags).out)["mean_length_m"]
+        for flags in ([through_yaml], [tmp_path / "plan.png", "--env.pixel_m", 0.05])
+    ]
+    assert lengths[0] == lengths[1] > 1
+    summary = json.loads(cli("inspect", tmp_path / "plan.png", "--pixel-m", 0.1, "--json").out)
+    assert (summary["size_m"], summary["occupied"], summary["unknown"]) == ([16, 12], 320, 0)
+    for path, scale in ((through_yaml, 0.1), (tmp_path / "plan.png", "nan"), (tmp_path / "plan.png", 0)):
+        assert cli("inspect", path, "--env.pixel_m", scale).code == 2
 
 
 def test_grey_205_stays_unknown_unless_the_file_is_obeyed(tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trundle.cli.options import add_settings
 from trundle.config_files import read_task_settings
+from trundle.files import check_output
 
 _LISTED = 20  # Frames with no line that the last sentence names.
 
@@ -27,10 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from trundle.evaluate.detections import detect
+    from trundle.formats.identify import source_files
     from trundle.tasks.lane.config import TASK
 
     given = read_task_settings(args.config, preset=args.preset, **args.settings)
     config = TASK.configure(given.get("preset"), given["env"], prefix="env.")
+    if args.out:
+        check_output(args.out, args.config, config.perception, *source_files(args.path))
     found = []
     for name, column in detect(args.path, args.detector, config, args.out, args.show):
         found.append({"file": name, "x": column})

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from trundle.errors import UserError
-from trundle.formats.identify import KINDS, inspect_file
+from trundle.files import check_output
+from trundle.formats.identify import KINDS, inspect_file, source_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,24 +17,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kind", type=str.lower, choices=KINDS, help="read it as this, in place of the guess")
     parser.add_argument("--topic", help="with --kind route, the bag's odometry topic")
     parser.add_argument("--obey-free-thresh", action="store_true", help="let a map's free_thresh make grey 205 free")
+    parser.add_argument(
+        "--pixel-m", "--env.pixel_m", type=float, metavar="M", help="read a picture as a map of M metres a pixel"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    inspection = inspect_file(args.file, args.kind, args.obey_free_thresh, args.topic)
+    inspection = inspect_file(args.file, args.kind, args.obey_free_thresh, args.topic, args.pixel_m)
     if args.out:
         from trundle.evaluate.figures import save_figure
         from trundle.evaluate.file_plots import draw_inspection
 
-        if args.out.exists() and args.out.resolve() in (args.file.resolve(), _map_image(inspection.content)):
-            raise UserError(f"--out {args.out} would overwrite the picture that is read; choose another name.")
+        check_output(args.out, *source_files(args.file, inspection.content))
         save_figure(draw_inspection(inspection), args.file.absolute().name, args.out)
         print(f"Wrote {args.out}", file=sys.stderr)
     print(json.dumps(inspection.summary) if args.json else "\n".join(as_lines(inspection.summary)))
-
-
-def _map_image(content: Any) -> Path | None:
-    image = getattr(content, "image", None)
-    return image and image.resolve()
 
 
 def as_lines(summary: dict[str, Any], indent: str = "") -> list[str]:

@@ -10,6 +10,8 @@ from pathlib import Path
 from trundle.cli.inspect import as_lines
 from trundle.cli.options import POLICY_HELP
 from trundle.errors import UserError
+from trundle.files import check_output
+from trundle.formats.identify import source_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +34,7 @@ def finite(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> None:
+    from trundle.deploy.policy import policy_path
     from trundle.deploy.replay import replay_tub
     from trundle.deploy.replay_bag import BagOptions, replay_bag
     from trundle.evaluate.figures import check_picture_path, save_figure
@@ -43,6 +46,7 @@ def run(args: argparse.Namespace) -> None:
     if not recording.exists():
         raise UserError(f"The recording {recording} does not exist; check the path.")
     check_picture_path(out := args.out or Path(f"{recording.resolve().stem}-replay.png"))
+    check_output(out, policy_path(args.policy), *source_files(recording))
     options = {field.name: getattr(args, field.name) for field in dataclasses.fields(BagOptions)}
     if is_bag(recording):
         replay = replay_bag(args.policy, recording, BagOptions(**options))

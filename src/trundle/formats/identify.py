@@ -9,9 +9,9 @@ from trundle.errors import UserError
 from trundle.formats import bags
 from trundle.formats.barn import is_barn, read_barn
 from trundle.formats.frames import VIDEO_SUFFIXES, read_frames
-from trundle.formats.grid import FREE, OCCUPIED, UNKNOWN
-from trundle.formats.maps import read_map
-from trundle.formats.movingai import read_scenarios
+from trundle.formats.grid import FREE, OCCUPIED, UNKNOWN, GridMap
+from trundle.formats.maps import map_files, read_map
+from trundle.formats.movingai import Scenarios, read_scenarios
 from trundle.formats.paths import find_in
 from trundle.formats.pictures import PICTURE_SUFFIXES
 from trundle.formats.polyline import length, named_xy, steps
@@ -39,15 +39,21 @@ class Inspection(NamedTuple):
 
 
 def inspect_file(
-    path: str | Path, kind: str | None = None, obey_free_thresh: bool = False, topic: str | None = None
+    path: str | Path,
+    kind: str | None = None,
+    obey_free_thresh: bool = False,
+    topic: str | None = None,
+    pixel_m: float | None = None,
 ) -> Inspection:
     """Read any file that trundle takes. `kind` overrules the guess, as for a bag's route on `topic`."""
     path = Path(path)
     if not path.exists():
         raise UserError(f"{path} does not exist; check the path.")
-    kind = kind or _guess(path)
+    kind = kind or (_guess(path) if pixel_m is None else "map")
     if kind == "map":
-        return _map(path, obey_free_thresh)
+        return _map(read_map(path, obey_free_thresh, pixel_m=pixel_m))
+    if pixel_m is not None:
+        raise UserError(f"--env.pixel_m is for a map, and {path} is read as a {kind}; leave it out.")
     if kind == "track":
         return _track(read_track(path))
     if kind == "route" and bags.is_bag(path):
@@ -58,6 +64,17 @@ def inspect_file(
             return _track(track_from_table(table))
         return _routes(routes_from_table(table), route_layout(table).name)
     return {"scenarios": _scenarios, "barn": _barn, "tub": _tub, "bag": _bag, "frames": _frames}[kind](path)
+
+
+def source_files(path: str | Path, content: Any = None) -> list[Path]:
+    """The files and folders that `path` is read from. `content` is what its reader returned, if it has run."""
+    path = Path(path)
+    if isinstance(content, GridMap):
+        return map_files(path)
+    if isinstance(content, Scenarios) and content.map_path:
+        return [path, content.map_path]
+    is_part = path.is_file() and (is_tub(path) or (path.name == "metadata.yaml" and bags.is_bag(path)))
+    return [path.parent if is_part else path]
 
 
 def _guess(path: Path) -> str:
@@ -89,8 +106,7 @@ def _is_track(table: Table) -> bool:
     return table.width == 6 or (table.width == 4 and not table.counts(0, 1) and not (table.values[:, 2:] < 0).any())
 
 
-def _map(path: Path, obey_free_thresh: bool) -> Inspection:
-    grid = read_map(path, obey_free_thresh)
+def _map(grid: GridMap) -> Inspection:
     height, width = grid.cells.shape
     values = {"occupied": OCCUPIED, "free": FREE, "unknown": UNKNOWN}
     counts = {name: int(np.count_nonzero(grid.cells == value)) for name, value in values.items()}

@@ -1,4 +1,4 @@
-"""ROS occupancy maps: a YAML file and its image, read by the rules of Nav2's map server."""
+"""ROS occupancy maps: a YAML file and its image, or a picture alone, read by the rules of Nav2's map server."""
 
 import math
 import os
@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 import yaml
+from PIL import Image
 
 from trundle.errors import UserError, unknown
-from trundle.files import read_text
+from trundle.files import check_file, read_text
 from trundle.formats.grid import FREE, MAX_CELLS, OCCUPIED, UNKNOWN, GridMap
 from trundle.formats.movingai import read_grid
 from trundle.formats.paths import base_name, find_in
-from trundle.formats.pictures import PICTURE_SUFFIXES, read_pixels
+from trundle.formats.pictures import PICTURE_LIMIT_MB, PICTURE_SUFFIXES, read_pixels
 
 SAVED_UNKNOWN = 205  # The grey that every ROS map saver writes for an unknown cell.
+MIN_RESOLUTION, MAX_RESOLUTION = 1e-4, 1e3  # Metres a pixel.
 _MAX_BRACKETS = 100
 _MODES = ("trinary", "scale", "raw")
-_EXAMPLES = {
+_USUAL = {
     "image": "map.pgm",
     "resolution": "0.05",
     "origin": "[0.0, 0.0, 0.0]",
@@ -30,22 +32,47 @@ _EXAMPLES = {
 _BOOLEANS = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
 
 
-def read_map(path: str | Path, obey_free_thresh: bool = False, cell_m: float = 1.0) -> GridMap:
-    """Read a ROS map's YAML file, or a MovingAI `.map` whose cells are taken as `cell_m` metres wide.
+def read_map(
+    path: str | Path, obey_free_thresh: bool = False, cell_m: float = 1.0, pixel_m: float | None = None
+) -> GridMap:
+    """Read a ROS map's YAML file, a MovingAI `.map` of `cell_m` metres a cell, or a picture of `pixel_m` a pixel.
 
     Grey 205 is unknown even where `free_thresh` would make it free, unless `obey_free_thresh` is set.
     """
     path = Path(path)
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        return _read_picture(path, pixel_m)
+    if pixel_m is not None:
+        raise UserError(f"--env.pixel_m is the scale of a bare picture, and the map {path} is none; set it to none.")
     if path.suffix.lower() == ".map":
         return read_grid(path, cell_m)
-    if path.suffix.lower() in PICTURE_SUFFIXES:
-        beside = find_in(path.parent, f"{path.stem}.yaml")
-        raise UserError(f"The map {path} is only an image; give {beside or 'the YAML file that names it'}.")
     keys = _read_keys(path)
-    resolution = _number(path, "resolution", keys["resolution"], 1e-4, 1e3)
+    resolution = _number(path, "resolution", keys["resolution"], MIN_RESOLUTION, MAX_RESOLUTION)
     origin = _origin(path, keys["origin"])
     image = _find_image(path, keys["image"])
     return GridMap(_cells(path, image, keys, obey_free_thresh), resolution, origin, image)
+
+
+def map_files(path: str | Path) -> list[Path]:
+    """The files that a map is read from: the one given, and the image that it names if it is a YAML file."""
+    path = Path(path)
+    if path.suffix.lower() in (".map", *PICTURE_SUFFIXES):
+        return [path]
+    return [path, _find_image(path, _read_keys(path)["image"])]
+
+
+def _read_picture(path: Path, pixel_m: float | None) -> GridMap:
+    """As through a YAML file with the usual thresholds, and the origin at the bottom-left corner."""
+    check_file(path, "map", PICTURE_LIMIT_MB)
+    if pixel_m is None:
+        beside = find_in(path.parent, f"{path.stem}.yaml")
+        raise UserError(
+            f"The map {path} is only a picture, which has no scale; set --env.pixel_m to the metres that one "
+            f"pixel covers, or give {beside or 'a YAML file that names it'}."
+        )
+    if not MIN_RESOLUTION <= pixel_m <= MAX_RESOLUTION:
+        raise UserError(f"--env.pixel_m cannot be {pixel_m:g}; give {MIN_RESOLUTION:g} to {MAX_RESOLUTION:g} metres.")
+    return GridMap(_cells(path, path, _USUAL, obey_free_thresh=False), pixel_m, (0.0, 0.0, 0.0), path)
 
 
 def _read_keys(path: Path) -> dict[str, Any]:
@@ -60,10 +87,10 @@ def _read_keys(path: Path) -> dict[str, Any]:
         where = f" at line {mark.line + 1}" if mark else ""
         raise UserError(f"The map {path} is not valid YAML{where}; write one `key: value` a line.") from None
     keys = {key.lower(): value for key, value in loaded.items()} if isinstance(loaded, dict) else {}
-    for key, example in _EXAMPLES.items():
+    for key, example in _USUAL.items():
         if not keys.get(key):
             raise UserError(f"The map {path} has no `{key}`; add a line such as `{key}: {example}`.")
-    for key in (*_EXAMPLES, "mode"):
+    for key in (*_USUAL, "mode"):
         if key != "origin" and not isinstance(keys.get(key, ""), str):
             raise UserError(f"`{key}` in the map {path} is a list or table; give it one value.")
     return keys
@@ -112,30 +139,26 @@ def _cells(path: Path, image: Path, keys: dict[str, Any], obey_free_thresh: bool
         raise UserError(f"`free_thresh` in the map {path} is above `occupied_thresh`; swap them.")
 
     pixels = read_pixels(image, "map image", MAX_CELLS)[::-1]
-    colours = 3 if pixels.shape[2] >= 3 else 1
-    # Each possible sum of a pixel's channels is classified once, and the image is looked up in that table.
-    sums = pixels[..., :3].sum(axis=2, dtype=np.uint16) if colours == 3 else pixels[..., 0]
-    grey = np.arange(255 * colours + 1) / colours
-    table = _classify(grey, mode, bool(negate), free, occupied)
-
-    saved_unknown = SAVED_UNKNOWN * colours
-    if mode == "trinary" and table[saved_unknown] == FREE and not obey_free_thresh:
-        table[saved_unknown] = UNKNOWN
-        if count := np.count_nonzero(sums == saved_unknown):
+    # Nav2 has GraphicsMagick turn colours to grey, which weighs them by Rec. 601, as Pillow does.
+    grey = np.asarray(Image.fromarray(pixels).convert("L")) if pixels.shape[2] >= 3 else pixels[..., 0]
+    table = _classify(np.arange(256), mode, bool(negate), free, occupied)
+    if mode == "trinary" and table[SAVED_UNKNOWN] == FREE and not obey_free_thresh:
+        table[SAVED_UNKNOWN] = UNKNOWN
+        if count := np.count_nonzero(grey == SAVED_UNKNOWN):
             warnings.warn(
                 f"The map {path} has free_thresh {free:g}, which would make its {count:,} cells of grey 205 "
                 "free; they are kept unknown, unless you set obey_free_thresh.",
                 stacklevel=3,
             )
-    cells = table[sums]
-    if pixels.shape[2] > colours and mode != "raw":
+    cells = table[grey]
+    if pixels.shape[2] in (2, 4) and mode != "raw":
         cells[pixels[..., -1] < 255] = UNKNOWN
     return cells
 
 
 def _classify(grey: np.ndarray, mode: str, negate: bool, free: float, occupied: float) -> np.ndarray:
     if mode == "raw":
-        return np.where(grey.round() <= OCCUPIED, grey.round(), UNKNOWN).astype(np.int8)
+        return np.where(grey <= OCCUPIED, grey, UNKNOWN).astype(np.int8)
     chance = (grey if negate else 255 - grey) / 255
     between = np.round(100 * (chance - free) / max(occupied - free, 1e-9)) if mode == "scale" else UNKNOWN
     return np.select([chance >= occupied, chance <= free], [OCCUPIED, FREE], between).astype(np.int8)

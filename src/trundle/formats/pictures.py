@@ -11,6 +11,7 @@ from trundle.files import check_file
 
 FRAME_SHAPE = (120, 160, 3)
 MAX_PIXELS = 64_000_000
+PICTURE_LIMIT_MB = 256
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".pbm", ".tga", ".tif", ".tiff", ".webp")
 FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP", "TGA")
 DAMAGE = (OSError, ValueError, SyntaxError)  # What Pillow raises on a broken file.
@@ -18,7 +19,7 @@ DAMAGE = (OSError, ValueError, SyntaxError)  # What Pillow raises on a broken fi
 
 def read_pixels(path: Path, kind: str, max_pixels: int = MAX_PIXELS) -> np.ndarray:
     """(height, width, channels) uint8 from the top row: grey, grey and alpha, RGB or RGBA."""
-    check_file(path, kind, limit_mb=256)
+    check_file(path, kind, PICTURE_LIMIT_MB)
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > max_pixels:

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from trundle.errors import UserError
-from trundle.formats.maps import read_map
+from trundle.formats.maps import MAX_RESOLUTION, MIN_RESOLUTION, read_map
 from trundle.settings import Settings
 from trundle.sim import occupancy
 from trundle.sim.occupancy import Grid, Places
@@ -19,18 +19,20 @@ class MapSettings(Settings):
     """The settings of a task that can run on a map."""
 
     map: Path | None = None
-    """A ROS map (.yaml) or a MovingAI grid (.map) to drive on. Unknown cells block."""
+    """A ROS map (.yaml), a MovingAI grid (.map) or a picture of a floor plan to drive on. Unknown cells block."""
     obey_free_thresh: bool = False
     """Let a ROS map's `free_thresh` make grey 205 free. Map savers mean it as unknown."""
     cell_m: float = Field(1.0, ge=0.01, le=100)
     """Metres along a cell of a MovingAI grid, which states no scale."""
+    pixel_m: float | None = Field(None, ge=MIN_RESOLUTION, le=MAX_RESOLUTION)
+    """Metres along a pixel of a map that is only a picture. White is free, and anything darker blocks."""
 
 
 def load_grid(settings: MapSettings) -> Grid:
     """The grid of `settings.map`, or `no_grid()`. Simulators on the same map share it: do not write to it."""
     if settings.map is None:
         return occupancy.no_grid()
-    found = read_map(settings.map, settings.obey_free_thresh, settings.cell_m)
+    found = read_map(settings.map, settings.obey_free_thresh, settings.cell_m, settings.pixel_m)
     blocked = found.blocked
     key = (hashlib.sha256(blocked.tobytes()).digest(), blocked.shape, found.resolution, *found.origin)
     if key not in _grids:

@@ -35,7 +35,7 @@ def make_pilot(tmp_path):
         )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
         (tmp_path / "p.onnx").write_bytes(model.SerializeToString())
-        return DonkeyPilot(tmp_path / "p.onnx", **options)
+        return DonkeyPilot(tmp_path / "p.onnx", **{"throttle_scale": 1, **options})
 
     return make
 

@@ -62,7 +62,9 @@ def drive(
             on_lap(len(result.lap_times_s), result.lap_times_s[-1])
         failure = referee.judge(frame)
         if failure:
-            result.outcome = "line_lost" if failure == "stalled" and pilot.stopped else failure
+            # A car that is stuck sees a frozen picture, which is then no cause of its standing.
+            blind = pilot.stopped not in (None, "frozen picture")
+            result.outcome = "line_lost" if failure == "stalled" and blind else failure
             return
         if 0 < laps <= len(result.lap_times_s):
             result.outcome = "success"

@@ -16,7 +16,7 @@ from trundle.tasks.lane.rewards import ROW
 SHIPPED = Path(__file__).with_name("perception.onnx")
 
 _AT_ROW = ROWS.tolist().index(ROW)
-_NEAR = ROWS >= 60
+_ROAD = ROWS >= 46  # Below the default camera's horizon.
 _CHUNK = 8  # Pictures to a call: more would fall out of the CPU's cache.
 
 
@@ -34,8 +34,8 @@ class Percepts(NamedTuple):
 
 
 def line_in_view(presence: Array) -> Array:
-    """(n,) whether the line shows anywhere in the lower half, as it does when row 110 has just lost it."""
-    return presence[:, _NEAR].max(axis=1) > 0.5
+    """(n,) whether the network is sure of the line in three rows. Bare floors often get an even chance in one."""
+    return (presence[:, _ROAD] > 0.98).sum(axis=1) >= 3
 
 
 class Perception:

@@ -91,6 +91,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", ".* holds no run to resume")
     chance, places, identical = random.Random(args.seed), Counter[str](), 0
     cases = [{"task": task, "algo": algo, **SMALL} for task in args.tasks for algo in args.algos]
+    cases = [case | {"env": {}} if case["task"] == "waypoints" else case for case in cases]  # It has no pool.
     with tempfile.TemporaryDirectory() as scratch:
         folders = (RunFolder(Path(scratch, str(number))) for number in itertools.count())
         for index, settings in enumerate(cases[: args.kills]):

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from trundle.errors import UserError, unknown
+from trundle.inputs import Inputs
 from trundle.settings import merge, nest, read_toml
 
 FORMAT = "trundle-run/1"
@@ -12,7 +13,15 @@ TRAINING_KEYS = ("algo", "steps", "seed", "device", "init", "net", "ppo", "sac",
 
 
 def read_config_file(path: Path) -> dict[str, Any]:
-    """Its tables. TOML has no null, so the dotted names under `unset` stand for that."""
+    """Its tables. A run's own config names the run's copies of its input files."""
+    layer = read_tables(path)
+    if path.name == "config.toml" and isinstance(layer.get("env"), dict):
+        layer["env"] = Inputs.of_run(path.parent).redirect(layer["env"])
+    return layer
+
+
+def read_tables(path: Path) -> dict[str, Any]:
+    """A config as it is written. TOML has no null, so the dotted names under `unset` stand for that."""
     layer = read_toml(path)
     if (version := layer.pop("format", FORMAT)) != FORMAT:
         raise UserError(f"The config {path} has the format {version}; upgrade trundle, which reads {FORMAT}.")

@@ -42,7 +42,7 @@ def test_operations_are_counted_as_torch_counts_them():
 
 
 def test_every_part_is_reported(cli):
-    small = "--ppo.worlds", 16, "--env.pool", 16
+    small = "--ppo.worlds", 16
     done = cli("bench", "waypoints", "--json", "--seconds", 0.01, "--no-peers", *small)
     result = json.loads(done.out)
     assert all(result[part]["rate"] > 0 for part in ("simulator", "training", "ppo", "sac"))
@@ -87,6 +87,6 @@ def test_bad_input(arguments, words, cli):
 
 
 def test_from_python():
-    result = trundle.benchmark("waypoints", parts=["simulator"], seconds=0.01, peers=False, env={"pool": 16})
-    assert result["simulator"]["settings"]["pool"] == 16
+    result = trundle.benchmark("waypoints", parts=["simulator"], seconds=0.01, peers=False, env={"points": 4})
+    assert result["simulator"]["settings"]["points"] == 4
     assert "training" not in result

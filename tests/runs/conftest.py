@@ -14,7 +14,6 @@ from trundle.settings import merge
 
 SMALL = {
     "task": "waypoints",
-    "env": {"pool": 16, "renew_steps": 64},
     "ppo": {"steps": 1536, "worlds": 8, "horizon": 32, "minibatch": 128, "epochs": 1, "hidden": [8]},
     "sac": {
         "steps": 1536,
@@ -48,7 +47,9 @@ def write_toml(tmp_path):
 @pytest.fixture
 def no_export(monkeypatch):
     """Export takes longer than these runs do."""
-    monkeypatch.setattr("trundle.runs.exporting.write_policy", lambda config, weights, path: path.write_bytes(b""))
+    monkeypatch.setattr(
+        "trundle.runs.exporting.write_policy", lambda config, inputs, weights, path: path.write_bytes(b"")
+    )
 
 
 @pytest.fixture(scope="session")

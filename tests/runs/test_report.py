@@ -12,6 +12,8 @@ import trundle
 from trundle.evaluate import charts
 from trundle.evaluate.report import write_report
 from trundle.evaluate.trial import prepare
+from trundle.runs.metrics import read_metrics
+from trundle.settings import merge
 
 
 def test_a_runs_report_is_whole_and_fetches_nothing(finished):
@@ -60,3 +62,35 @@ def test_a_mean_line_has_the_seeds_range_as_its_band():
     steps = np.array([0.0, 10.0])
     line = charts.mean_line("", [charts.Line("", steps, np.array(values)) for values in ([0, 4], [2, 2])])
     assert np.array([line.values, *line.band]) == pytest.approx(np.array([[1, 3], [0, 2], [2, 4]]))
+
+
+def test_rewards_are_scored_by_the_presets_weights_whatever_training_used(small, finished, tmp_path):
+    doubled = {name: 2 * weight for name, weight in prepare(finished.path).config.weights}
+    run = trundle.train(out=tmp_path, **small(env={"weights": doubled}, report={"episodes": 8}))
+    as_trained = trundle.score(run, episodes=8, env={"weights": doubled})
+    assert as_trained.mean_reward == pytest.approx(2 * run.score["mean_reward"])
+    last = read_metrics(tmp_path / "metrics.csv")[-1]
+    assert last["validation/reward"] == pytest.approx(2 * last["validation/mean_reward"], rel=1e-4)
+    pages = [report.read_text(encoding="utf-8") for report in (run.report, finished.report)]
+    assert ["As scored" in page for page in pages] == [True, False]
+
+
+@pytest.mark.xdist_group("follow")
+def test_longer_training_steps_do_not_change_the_scale_of_the_reward_curves(small, tmp_path):
+    # Every frame earns 1, so an episode earns as much as it has steps.
+    table = dict.fromkeys(("too_close", "core", "zone", "trail", "astray"), 1)
+    env = {"stride": 3, "table": table, "weights": {"table": 1, "failure": 0, "clearance": 0}}
+    run = trundle.train(out=tmp_path, **small(task="follow", env=env | {"pool": 4}, report={"episodes": 1}))
+    last = merge(*read_metrics(tmp_path / "metrics.csv"))
+    assert last["validation/reward"] > 1.5 * last["episode/reward"]
+    assert last["validation/step_reward"] == last["episode/step_reward"] == 1
+    page = run.report.read_text(encoding="utf-8")
+    assert "Reward in a step" in page and "Reward in an episode" not in page
+
+
+def test_with_no_failure_episodes_are_still_shown_and_a_users_map_is_named(tmp_path):
+    (grid := tmp_path / "hall.map").write_text("type octile\nheight 9\nwidth 9\nmap\n" + ".........\n" * 9)
+    score = trundle.score("baseline:shortest", episodes=8, report=tmp_path / "r.html", env={"map": grid})
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert not score.failures and page.count("<img") == 6 and "--episode 7" in page
+    assert "with the map <code>hall.map</code>" in page and "generated" not in page.partition("<summary>Settings")[0]

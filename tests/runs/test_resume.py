@@ -34,7 +34,8 @@ def crash(out, at_step, **settings):
 @pytest.mark.parametrize("algo", ["ppo", "sac"])
 @pytest.mark.parametrize("task", GYM_IDS)
 def test_a_broken_run_ends_like_an_unbroken_one(task, algo, small, outcome, tmp_path):
-    settings = small(task=task, algo=algo, validation={"episodes": 0})
+    pool = {} if task == "waypoints" else {"pool": 16, "renew_steps": 64}
+    settings = small(task=task, algo=algo, env=pool, validation={"episodes": 0})
     trundle.train(out=tmp_path / "whole", **settings)
     crash(tmp_path / "broken", 256, **settings)
     assert not RunFolder(tmp_path / "broken").checkpoints()
@@ -169,3 +170,17 @@ def test_the_kill_script():
     command = [sys.executable, script, "--kills", "3", "--tasks", "waypoints", "--algos", "sac"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "3 of 3 identical" in done.stdout, done.stdout + done.stderr
+
+
+def test_a_metrics_file_that_is_open_in_a_spreadsheet_stops_nothing(small, finished, outcome, tmp_path, monkeypatch):
+    def replace_as_on_windows(path, target, replace=Path.replace):
+        if target.name == "metrics.csv" and target.exists():
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="go to metrics.new.csv") as warned:
+        patch.setattr(Path, "replace", replace_as_on_windows)
+        trundle.train(out=tmp_path, **small())
+    assert len(warned) == 1 and outcome(tmp_path) == outcome(finished)
+    trundle.train(out=tmp_path, resume=True, steps=2048)
+    assert [path.name for path in tmp_path.glob("*.csv")] == ["metrics.csv"]

@@ -5,6 +5,7 @@ import trundle
 from trundle.runs.config import resolve
 from trundle.runs.folder import RunFolder
 from trundle.runs.starting import resolve_new, resolve_resumed
+from trundle.tasks.fit import robot_differences
 from trundle.tasks.task import GYM_IDS, get_task
 
 PRESETS = [(task, preset) for task in GYM_IDS for preset in get_task(task).presets]
@@ -117,3 +118,39 @@ def test_bad_input_gets_one_sentence_and_changes_nothing(arguments, words, cli, 
     assert words in done.err
     assert (files_of(finished.path), files_of(tmp_path)) == before
     assert not (tmp_path / "new").exists()
+
+
+def test_init_and_eval_name_each_difference_of_the_robot(cli, finished, tmp_path, no_export):
+    init = "train", "--init", finished, "--steps", 8, "--ppo.worlds", 2, "--report.episodes", 0, "--validation.times", 1
+    for number, verb in enumerate((init, ("eval", finished, "--episodes", 1))):
+
+        def run(*flags, verb=verb, number=number):
+            out = ("--out", tmp_path / str(len(flags))) if not number else ()
+            return cli(*verb, *out, "--env.max_steps", 3, *flags)
+
+        assert "warning" not in run().err
+        changed = run("--env.step_bound", 1, "--env.axes", "xy")
+        assert (changed.code, changed.err.count("warning")) == (0, 1)
+        assert 'env.step_bound is 1.0, not null; env.axes is "xy", not null' in changed.err
+        misfit = run("--env.points", 3)
+        assert (misfit.code, misfit.err.count("\n")) == (2, 1) and "env.points is 3, not 6" in misfit.err
+
+
+@pytest.mark.parametrize(
+    ("task", "preset", "env", "named"),
+    [
+        ("navigate", "turtlebot4", {"robot": {"max_speed": 0.1}, "dt": 0.2, "people": 2}, ["dt", "robot.max_speed"]),
+        ("navigate", "turtlebot4", {"lidar": {"max_range": 9}}, ["lidar.max_range"]),
+        ("follow", None, {"follower": {"width": 0.4}, "sensors": "rays", "rocks": 2}, ["sensors", "follower.width"]),
+        ("lane", None, {"camera": {"height": 0.3}, "car": {"grip": 2}, "clutter": 0}, ["car.grip", "camera.height"]),
+    ],
+)
+def test_the_world_is_no_part_of_the_robot(task, preset, env, named):
+    trained = get_task(task).configure(preset).model_dump(mode="json")
+    differences = robot_differences(trained, get_task(task).configure(preset, env))
+    assert {part.split()[0] for part in differences.split("; ")} == {f"env.{name}" for name in named}
+
+
+def test_training_names_its_device(cli, small, write_toml, tmp_path, no_export):
+    done = cli("train", "--config", write_toml(small()), "--out", tmp_path / "run", "--threads", 2)
+    assert done.err.count("Training on cpu, with 2 threads.") == 1

@@ -25,6 +25,7 @@ here, calls = pathlib.Path(__file__).parent, iter(range(10**9))
 @trundle.reward_term
 def harmless(state):
     print("chatter on stdout")
+    assert os.path.samestat(os.fstat(0), os.stat(os.devnull))  # On Windows, a pipe there blocks libraries that load.
     if (here / "dawdle").exists() and next(calls) > 70:
         (here / "dawdling").touch()
         time.sleep(0.02)

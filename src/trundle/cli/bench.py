@@ -49,8 +49,12 @@ def summary(result: dict[str, Any]) -> str:
 
 def run(args: argparse.Namespace) -> None:
     from trundle.bench.suite import benchmark
+    from trundle.runs.config import read_config, resolve
+    from trundle.runs.unused import check_effect
 
     given = {key: getattr(args, key) for key in ("preset", "algo") if getattr(args, key)}
+    layers = [read_config(args.config), {"task": args.task, **given, **args.settings}]
+    check_effect((resolve(*layers), layers))
     result = benchmark(
         args.task,
         config=args.config,

@@ -102,6 +102,8 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
         dotted[flag[2:].replace("-", "_")] = _value(text)
     args = _parse_plain(parser, plain)
     args.settings = nest(dotted)
+    if args.settings.keys() >= {"ppo", "sac"}:
+        raise UserError("A run has one learner, so the --ppo or the --sac flags would have no effect; leave them out.")
     if ":" in (getattr(args, "task", None) or ""):  # Gymnasium's "module:Env-v0".
         module, args.task = args.task.split(":", 1)
         args.plugin.append(module)

@@ -56,7 +56,7 @@ class _Display:
             BarColumn(20), TextColumn("{task.description}"), console=console, disable=not console.is_terminal
         )
         self._task = self.bar.add_task("Starting")
-        self._printed, self._task_name = 0.0, task
+        self._printed, self._task_name, self._told = 0.0, task, False
 
     def _has_success(self, success: float) -> bool:
         from trundle.evaluate.episodes import has_success
@@ -65,6 +65,10 @@ class _Display:
         return self._task_name is None or has_success(get_task(self._task_name).name, success)
 
     def __call__(self, progress: Any) -> None:
+        if not self._told:
+            self._told = True
+            threads = f"{progress.threads} thread{'s' * (progress.threads > 1)}"
+            print(f"Training on {progress.device}, with {threads}.", file=sys.stderr, flush=True)
         if not progress.steps_per_s:
             return
         left = round((progress.total - progress.steps) / progress.steps_per_s)
@@ -104,5 +108,5 @@ def run(args: argparse.Namespace) -> None:
         if not display.bar.disable:
             display.bar.stop()
     if finished.score:
-        print(f"On unseen test worlds:\n{summary(finished.score)}\nReport: {finished.report}")
+        print(f"On test episodes:\n{summary(finished.score)}\nReport: {finished.report}")
     print(f"Policy: {finished.policy}")

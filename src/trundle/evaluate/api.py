@@ -6,6 +6,7 @@ from typing import Any
 from trundle.errors import UserError
 from trundle.evaluate.episodes import Score
 from trundle.evaluate.trial import prepare
+from trundle.files import check_output
 
 PICTURES = 12
 """Failures drawn in a report."""
@@ -22,6 +23,8 @@ def score(
     if report and (Path(report).suffix.lower() not in (".html", ".htm") or Path(report).is_dir()):
         raise UserError(f"Cannot write a report to {report}; give a file name that ends in .html.")
     trial = prepare(policy, **options)
+    if report:
+        check_output(report, *trial.files())
     result = trial.run(episodes, PICTURES if report else 0)
     if report:
         from trundle.evaluate.report import write_report

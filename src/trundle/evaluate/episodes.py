@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,7 +25,9 @@ class Episode:
     circumstance: str = ""
     """For a failure, the task's word on it, such as "turning back"."""
     picture: Array | None = field(default=None, repr=False, compare=False)
-    """RGB, of the last moment, for the first few failures."""
+    """RGB, of the last moment, for the first few failures, and for the first few episodes until one fails."""
+    sums: dict[str, float] = field(default_factory=dict, repr=False)
+    """The unweighted sum of each reward term."""
 
     @property
     def reward(self) -> float:
@@ -67,6 +69,12 @@ class Score:
     def mean_reward(self) -> float:
         return float(np.mean([episode.reward for episode in self.episodes]))
 
+    def reward_under(self, weights: Mapping[str, float]) -> float:
+        """The mean reward that other weights would give."""
+        return float(
+            sum(weight * np.mean([one.sums[name] for one in self.episodes]) for name, weight in weights.items())
+        )
+
     @property
     def failures(self) -> list[Episode]:
         return [episode for episode in self.episodes if episode.outcome != "success"]
@@ -98,6 +106,7 @@ def run_episodes(
     """Run episodes 0 to `count` - 1, each once: restarting finished worlds would favour short episodes."""
     episodes: list[Episode] = []
     measures: list[dict[str, Array]] = []
+    samples = pictures // 2  # To show if none fails.
     for first in range(0, count, simulator.num_worlds):
         used = min(simulator.num_worlds, count - first)
         simulator.start(first_episode=first)
@@ -108,8 +117,10 @@ def run_episodes(
         measures.append({name: np.array(values[:used]) for name, values in simulator.measures().items()})
         for world in range(used):
             number, outcome = first + world, simulator.outcome_name(world)
-            drawn = outcome != "success" and pictures > 0
-            pictures -= drawn
+            if outcome == "success":
+                drawn = number < samples
+            else:
+                drawn, pictures, samples = pictures > 0, pictures - 1, 0
             episode = Episode(
                 number=number,
                 name=simulator.suite.names[number % len(simulator.suite.names)] if simulator.suite else str(number),
@@ -118,6 +129,7 @@ def run_episodes(
                 terms=dict(zip(simulator.term_names, simulator.returns(world).tolist(), strict=True)),
                 circumstance="" if outcome == "success" else simulator.explain(world),
                 picture=simulator.draw(world) if drawn else None,
+                sums=dict(zip(simulator.term_names, simulator.totals(world).tolist(), strict=True)),
             )
             episodes.append(episode)
     outcomes = dict.fromkeys(simulator.outcomes, 0) | Counter(episode.outcome for episode in episodes)

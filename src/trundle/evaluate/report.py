@@ -12,6 +12,7 @@ from trundle.evaluate.charts import Rows, chart, column
 from trundle.evaluate.episodes import Episode, Score, has_success
 from trundle.evaluate.pages import write_page
 from trundle.evaluate.trial import Trial
+from trundle.inputs import input_files
 from trundle.settings import describe
 
 MAX_LISTED = 500
@@ -23,7 +24,7 @@ def write_report(
     """`rows` are a run's metrics, and `settings` what `describe` gives for its config."""
     judged = has_success(score.task, score.outcomes["success"])
     failures = score.failures if judged else sorted(score.failures, key=lambda episode: episode.reward)
-    listed = [(episode, trial.replay_command(episode.number)) for episode in failures[:MAX_LISTED]]
+    listed = [(episode, trial.replay_command(episode.number)) for episode in (failures or score.episodes)[:MAX_LISTED]]
     causes = Counter((episode.circumstance, episode.outcome) for episode in failures)
     settings = list(settings) or list(describe(trial.config, "env."))
     unused = next(({"ppo": "sac.", "sac": "ppo."}[value] for name, value, _ in settings if name == "algo"), " ")
@@ -44,6 +45,8 @@ def write_report(
         ],
         groups=list(groups),
         terms=_term_means(list(groups.values())),
+        trained_terms=_trained_term_means(trial, list(groups.values())),
+        files={name: path.name for name, path in input_files(trial.config).items()},
         listed=listed,
         failures=len(failures),
         settings=[(name, json.dumps(value), text) for name, value, text in settings if not name.startswith(unused)],
@@ -55,6 +58,19 @@ def _term_means(groups: Sequence[Sequence[Episode]]) -> dict[str, list[float]]:
     return {
         name: [float(np.mean([episode.terms[name] for episode in group])) for group in groups]
         for name in groups[0][0].terms
+    }
+
+
+def _trained_term_means(trial: Trial, groups: Sequence[Sequence[Episode]]) -> dict[str, list[float]]:
+    """The same table under the weights that the policy trained with, if they are others."""
+    usual = trial.config.weights.model_dump()
+    weights = {} if isinstance(trial.policy, str) else trial.policy.settings.get("weights", {})
+    if all(usual.get(name, weight) == weight for name, weight in weights.items()):
+        return {}
+    return {
+        name: [weights[name] * float(np.mean([episode.sums[name] for episode in group])) for group in groups]
+        for name in usual
+        if name in weights
     }
 
 
@@ -71,11 +87,14 @@ def _charts(rows: Rows, judged: bool) -> dict[str, list[Any]]:
         lines = {"validation": column(rows, validation), "training": column(rows, training)}
         return chart(title, [line._replace(label=label) for label, line in lines.items()], share)
 
-    named("step", "time/", "validation/success", "validation/reward", "episode/reward")
+    named("step", "time/", "validation/success", "validation/reward", "validation/mean_reward", "episode/reward")
+    by_step = named("validation/step_reward", "episode/step_reward")
     outcomes = [column(rows, name) for name in named("outcome/")]
     learning = [
         judged and pair("Success", "validation/success", "outcome/success", share=True),
-        pair("Reward in an episode", "validation/reward", "episode/reward"),
+        pair("Reward in a step", "validation/step_reward", "episode/step_reward")
+        if by_step
+        else pair("Reward in an episode", "validation/reward", "episode/reward"),
         judged
         and chart(
             "How training episodes fail",

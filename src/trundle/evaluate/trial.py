@@ -1,5 +1,6 @@
 """A policy joined to the episodes that it is to drive."""
 
+import contextlib
 import json
 import pkgutil
 import shlex
@@ -15,8 +16,10 @@ from trundle.config_files import read_task_settings
 from trundle.deploy.policy import Policy, fits, load_policy
 from trundle.errors import UserError, unknown
 from trundle.evaluate.episodes import Score, run_episodes
-from trundle.settings import Layer, describe
+from trundle.inputs import Inputs, files_read, input_files
+from trundle.settings import Layer, describe, flatten, refuse_unused
 from trundle.sim.portable import Array
+from trundle.tasks.fit import robot_differences, warn_of_differences
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import GYM_IDS, Driver, Split, Suite, Task, TaskConfig, get_task
 
@@ -37,19 +40,30 @@ class Trial:
     split: Split
     arguments: list[str]
     """What follows `trundle watch` or `trundle eval` to get these same episodes."""
+    sources: tuple[Path, ...] = ()
+    """The suite, the config, and the originals of the files that the policy trained on."""
+
+    def files(self) -> list[Path]:
+        """Those that no output may replace."""
+        named = [file for setting, path in input_files(self.config).items() for file in files_read(setting, path)]
+        return [*named, *self.sources]
 
     def simulator(self, num_worlds: int) -> Simulator[Any]:
         simulator = self.task.simulate(self.config, num_worlds, self.seed, self.split, self.suite)
         is_foreign = isinstance(self.policy, Policy) and self.policy.task is None
         if is_foreign and (warning := simulator.foreign_policy_warning()):
             warnings.warn(warning, stacklevel=2)
+        if isinstance(self.policy, Policy):
+            differences = robot_differences(self.policy.settings, self.config)
+            _check_shapes(self.policy, simulator, self.task.name, differences)
+            warn_of_differences(self.arguments[0], differences)
         return simulator
 
     def driver(self, simulator: Simulator[Any]) -> Driver:
         """Call after `simulator.start`: a baseline may keep state for the episode."""
         if isinstance(self.policy, str):
             return pkgutil.resolve_name(self.task.baselines[self.policy])(simulator)
-        return _onnx_driver(self.policy, simulator, self.task.name)
+        return _onnx_driver(self.policy, simulator)
 
     def run(self, episodes: int | None = None, pictures: int = 0) -> Score:
         """Score `episodes` of them, and draw the first `pictures` failures. A suite is run whole by default."""
@@ -79,15 +93,20 @@ def _by_name(obs: Any) -> Mapping[str, Array]:
     return obs if isinstance(obs, dict) else {"observation": obs}
 
 
-def _onnx_driver(policy: Policy, simulator: Simulator[Any], task: str) -> Driver:
+def _check_shapes(policy: Policy, simulator: Simulator[Any], task: str, differences: str) -> None:
     offered = {name: part.shape[1:] for name, part in _by_name(simulator.obs).items()}
     shape = simulator.action_space.shape
     if not policy.accepts(offered) or not fits(policy.action_shape, shape):
+        simulator.close()
         raise UserError(
             f"The policy {policy.path} maps {policy.inputs} to actions {policy.action_shape}, but {task} with these "
-            f"settings gives {offered} and takes {shape}; use the settings that it was trained with."
+            f"settings gives {offered} and takes {shape}; use the settings that it was trained with"
+            + (f" ({differences})." if differences else ".")
         )
-    actions = np.zeros((simulator.num_worlds, *shape), np.float32)
+
+
+def _onnx_driver(policy: Policy, simulator: Simulator[Any]) -> Driver:
+    actions = np.zeros((simulator.num_worlds, *simulator.action_space.shape), np.float32)
 
     def drive(simulator: Simulator[Any]) -> Array:
         running, obs = np.flatnonzero(simulator.outcome == RUNNING), _by_name(simulator.obs)
@@ -133,6 +152,12 @@ def configure(
     return task.configure(preset, own, episodes.settings, env, prefix="env."), episodes
 
 
+def check_given(config: TaskConfig, env: Layer) -> None:
+    """Refuse flags that would have no effect on scored episodes. A config file may serve training too."""
+    training = dict.fromkeys(("pool", "renew_steps"), "only training draws from a pool of worlds")
+    refuse_unused(env, training | config.unused(), "env.")
+
+
 def prepare(
     policy: str | Path,
     *,
@@ -144,7 +169,10 @@ def prepare(
     config: str | Path | None = None,
     **settings: Any,
 ) -> Trial:
-    """Settings apply in this order: the policy's own, the preset, the suite's rules, the config file, `env`."""
+    """Settings apply in this order: the policy's own, the preset, the suite's rules, the config file, `env`.
+
+    The policy's own reward weights are left out, so that rewards compare between policies.
+    """
     for key in settings.keys() - {"env"}:
         raise UserError(f"The settings under '{key}' do not apply here; only env settings do, such as --env.sensors.")
     if split not in SPLITS:
@@ -153,12 +181,19 @@ def prepare(
     loaded = name.partition(":")[2].lower() if name.lower().startswith("baseline:") else load_policy(policy)
     found, chosen = _find_task(name, loaded, given.get("task")), given.get("preset")
     own: Layer = {}
+    sources = [Path(file) for file in (suite, config) if file]
     if isinstance(loaded, Policy) and loaded.task:
-        own = loaded.settings
+        own = {key: value for key, value in loaded.settings.items() if key not in ("weights", "terms")}
+        inputs = Inputs.parse(loaded.path.resolve().parent, loaded.metadata.get("inputs", {}), loaded.path)
+        own = inputs.redirect(own, flatten(given["env"]))
+        for setting, record in inputs.records.items():
+            with contextlib.suppress(UserError):  # The original may be anything by now.
+                sources += [Path(record.path), *files_read(setting, Path(record.path))]
         if chosen:  # The policy keeps its sensors and the like, and the new preset decides the rest.
             own = _departures(own, found.configure(loaded.preset).model_dump(mode="json"))
         chosen = chosen or loaded.preset
     resolved, episodes = configure(found, chosen, own, suite, given["env"])
+    check_given(resolved, settings.get("env") or {})
 
     flags = {"task": task, "preset": preset, "config": config, "suite": suite, "seed": seed or None}
     flags["split"] = None if split == "test" else split
@@ -166,7 +201,7 @@ def prepare(
         if _is_given(key, settings):
             flags[key] = value if isinstance(value, str) else "none" if value is None else _as_toml(value)
     arguments = [word for key, value in flags.items() if value is not None for word in (f"--{key}", str(value))]
-    return Trial(found, resolved, loaded, episodes, seed, split, [name, *arguments])
+    return Trial(found, resolved, loaded, episodes, seed, split, [name, *arguments], tuple(sources))
 
 
 def _is_given(dotted: str, layer: Any) -> bool:

@@ -12,8 +12,9 @@ from trundle.config_files import read_task_settings
 from trundle.errors import UserError
 from trundle.evaluate.movie import check_movie_path, write_movie
 from trundle.evaluate.screen import Screen
-from trundle.evaluate.trial import Trial, configure, prepare
+from trundle.evaluate.trial import Trial, check_given, configure, prepare
 from trundle.evaluate.window import Window
+from trundle.files import check_output
 from trundle.sim.portable import Array
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import get_task
@@ -39,6 +40,8 @@ def watch(
     if out is not None:
         check_movie_path(Path(out))
     trial = prepare(policy, **options)
+    if out is not None:
+        check_output(out, *trial.files())
     with closing(trial.simulator(1)) as simulator:
         if out is not None:
             _record(trial, simulator, Path(out), episode, speed, width)
@@ -62,6 +65,7 @@ def play(
     _check(episode, speed, width)
     found, given = get_task(task), read_task_settings(settings.pop("config", None), **settings)
     config, episodes = configure(found, given.get("preset"), {}, suite, given["env"])
+    check_given(config, settings.get("env", {}))
     with (
         closing(Window(f"trundle: {found.name}", "")) as window,
         closing(found.simulate(config, 1, seed, "test", episodes)) as simulator,

@@ -105,6 +105,11 @@ def is_flat(module: nn.Module) -> bool:
     return isinstance(module, Joined) and all(isinstance(part, _Flat) for part in module.parts)
 
 
+def reads_rows(module: nn.Module) -> bool:
+    """Whether the encoder has a 1-D CNN or a GRU."""
+    return any(isinstance(part, _Scan | _Window) for part in module.modules())
+
+
 def make_encoder(kind: str, shapes: Shapes, pictures: set[str]) -> tuple[nn.Module, int]:
     """The encoder, and how many features it gives."""
     if kind not in _own and kind not in BUILT_IN:

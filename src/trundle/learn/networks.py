@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from trundle.learn.batches import POOL, moments, pool
 from trundle.learn.config import LearnerConfig, NetConfig
-from trundle.learn.encoders import WIDE, make_encoder
+from trundle.learn.encoders import WIDE, make_encoder, reads_rows
 from trundle.learn.spaces import CRITIC_ONLY, action_bounds, input_spaces, is_picture, named
 from trundle.sim.portable import Array
 
@@ -99,6 +99,17 @@ class Inputs(nn.Module):
         seen = {name: part for name, part in self.scalers.items() if for_critic or name != CRITIC_ONLY}
         pictures = {name for name, part in seen.items() if part.picture}
         return make_encoder(self._encoder, {name: part.shape for name, part in seen.items()}, pictures)
+
+    def unused(self) -> dict[str, str]:
+        """The `net` settings that have no effect on these inputs, and why."""
+        unused, scalers = {}, self.scalers.values()
+        if all(scaler.picture for scaler in scalers):
+            unused["net.normalise"] = "the inputs are pictures, which have a fixed scale"
+        if self._encoder == "pooled" and not any(scaler.pooled for scaler in scalers):
+            unused["net.encoder"] = f"no input is a window of rows of {WIDE} or more values, in groups of {POOL}"
+        if self._encoder in ("cnn", "gru", "cnn-gru") and not reads_rows(self.encoder(for_critic=True)[0]):
+            unused["net.encoder"] = "pictures always get a 2-D CNN, and no other input suits that encoder"
+        return unused
 
 
 def mlp(sizes: Sequence[int], activation: str, head_gain: float) -> nn.Sequential:

@@ -12,9 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from trundle import threads as thread_setting
 from trundle.errors import UserError
+from trundle.files import check_output
+from trundle.inputs import Inputs, input_files, keep
 from trundle.runs.config import RunConfig, read_config
 from trundle.runs.folder import RunFolder, locked
 from trundle.runs.starting import resolve_new, resolve_resumed
+from trundle.runs.unused import check_effect
 from trundle.settings import Layer, describe, merge
 from trundle.tasks.task import GYM_IDS
 
@@ -60,13 +63,16 @@ def train(
     if threads is not None and not 1 <= threads <= thread_setting.MAX_THREADS:
         raise UserError(f"Ask for at least 1 and at most {thread_setting.MAX_THREADS} threads.")
     folder = RunFolder(out) if out is not None else _default_folder(resolve_new(*layers).task, resume)
-    _settle(folder, layers, resume)  # Mistakes surface before a folder is made.
+    check_output(folder.path)
+    resolved = _settle(folder, layers, resume)  # Mistakes surface before a folder is made.
+    check_effect((resolved, layers), known=folder.read_config() if folder.config.exists() else None)
     with _disk_checked(folder), locked(folder.path):
         resolved = _settle(folder, layers, resume)  # Another process may have come first.
         if resume and not folder.config.exists():
             warnings.warn(f"{folder.path} holds no run to resume, so a new one starts.", stacklevel=2)
         if not (folder.finished() and resolved.learner.steps == folder.read_config().learner.steps):
-            _train(resolved, folder, threads, on_progress)
+            # A sweep gives a run its inputs before the run starts.
+            _train(resolved, folder, folder.inputs() if resume else Inputs(folder.path, {}), threads, on_progress)
     score = folder.read_result()["test"]
     return Run(folder.path, folder.policy, folder.report if score else None, score)
 
@@ -106,26 +112,27 @@ def _disk_checked(folder: RunFolder) -> Iterator[None]:
 
 
 def _train(
-    config: RunConfig, folder: RunFolder, threads: int | None, on_progress: Callable[["Progress"], None]
+    config: RunConfig, folder: RunFolder, held: Inputs, threads: int | None, on_progress: Callable[["Progress"], None]
 ) -> None:
     from trundle.runs.training import Interrupted, Training
 
     with thread_setting.using(threads):
-        with closing(Training(config, folder, folder.load_checkpoint(set_aside=True))) as training:
+        with closing(Training(config.reading(held), folder, folder.load_checkpoint(set_aside=True))) as training:
             folder.result.unlink(missing_ok=True)
+            inputs = keep(folder.path, input_files(config.env), held)
             folder.write_config(config)
             training.run(on_progress)
         try:
-            _finish(training)
+            _finish(config, inputs, training)
         except KeyboardInterrupt:
             raise Interrupted(folder, signal.SIGINT) from None
 
 
-def _finish(training: "Training") -> None:
+def _finish(config: RunConfig, inputs: Inputs, training: "Training") -> None:
     from trundle.runs.exporting import write_policy
 
-    config, folder = training.config, training.folder
-    write_policy(config, training.best["weights"] or training.learner.model.state_dict(), folder.policy)
+    folder = training.folder
+    write_policy(config, inputs, training.best["weights"] or training.learner.model.state_dict(), folder.policy)
     folder.write_result(training.best["step"] or training.learner.steps, write_run_report(config, folder))
 
 
@@ -152,9 +159,11 @@ def export(
     config, path = folder.read_config(), folder.policy if out is None else Path(out)
     if path.suffix.lower() != ".onnx":
         raise UserError(f"A policy cannot be written to {path}; give a name that ends in .onnx.")
-    if out is None and (stochastic or logprob):
+    if path.parent.resolve() / path.name != folder.path.resolve() / folder.policy.name:
+        check_output(path, *input_files(config.env).values())
+    elif stochastic or logprob:
         raise UserError("That export would replace the run's deterministic policy.onnx; give it an --out of its own.")
     from trundle.runs.exporting import write_policy
 
-    write_policy(config, folder.best_weights(), path, stochastic, logprob)
+    write_policy(config, folder.inputs(), folder.best_weights(), path, stochastic, logprob)
     return path

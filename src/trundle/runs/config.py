@@ -3,12 +3,13 @@
 import functools
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, create_model, field_validator
 
 from trundle.config_files import read_config_file
 from trundle.errors import UserError
+from trundle.inputs import Inputs
 from trundle.learn.config import LearnerConfig, NetConfig, PPOConfig
 from trundle.learn.sac_config import SACConfig
 from trundle.settings import Layer, Settings, build, merge, read_toml
@@ -61,6 +62,13 @@ class RunConfig(Settings):
     def learner(self) -> LearnerConfig:
         """The settings of the chosen learner."""
         return self.ppo if self.algo == "ppo" else self.sac
+
+    def reading(self, inputs: Inputs) -> Self:
+        """These settings, with a run's copies in place of the files that they name."""
+        if not inputs.records:
+            return self
+        env = build(type(self.env), inputs.redirect(self.env.model_dump(mode="json")), prefix="env.")
+        return self.model_copy(update={"env": env})
 
 
 @functools.cache

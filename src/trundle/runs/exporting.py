@@ -9,6 +9,7 @@ import onnx
 
 from trundle.deploy.policy import FORMAT, METADATA_KEY
 from trundle.files import replacing
+from trundle.inputs import Inputs
 from trundle.learn.export import to_onnx
 from trundle.runs.config import RunConfig
 from trundle.runs.training import LEARNERS
@@ -17,9 +18,14 @@ from trundle.tasks.task import get_task
 
 
 def write_policy(
-    config: RunConfig, weights: dict[str, Any], path: Path, stochastic: bool = False, log_prob: bool = False
+    config: RunConfig,
+    inputs: Inputs,
+    weights: dict[str, Any],
+    path: Path,
+    stochastic: bool = False,
+    log_prob: bool = False,
 ) -> None:
-    env = config.env.model_copy(update={"terms": {}})  # Running a policy must not need the user's code.
+    env = config.reading(inputs).env.model_copy(update={"terms": {}})  # Running a policy must not need the user's code.
     simulator = get_task(config.task).simulate(env, 1, split="test")
     learner = pkgutil.resolve_name(LEARNERS[config.algo])
     model = learner.make_model(simulator.observation_space, simulator.action_space, config.learner, config.net)
@@ -29,8 +35,8 @@ def write_policy(
         "format": FORMAT,
         "task": config.task,
         "preset": config.preset,
-        "settings": merge(env.model_dump(mode="json"), simulator.policy_settings()),
-        "metadata": simulator.metadata(),
+        "settings": merge(config.env.model_dump(mode="json") | {"terms": {}}, simulator.policy_settings()),
+        "metadata": simulator.metadata() | ({"inputs": inputs.to_json()} if inputs.records else {}),
     }
     simulator.close()
     onnx.helper.set_model_props(graph, {METADATA_KEY: json.dumps(card)})

@@ -11,10 +11,11 @@ from typing import Any
 import tomli_w
 from filelock import FileLock, Timeout
 
-from trundle.config_files import FORMAT
+from trundle.config_files import FORMAT, read_tables
 from trundle.errors import UserError
 from trundle.files import read_text, write_text
-from trundle.runs.config import RunConfig, read_config, resolve
+from trundle.inputs import Inputs
+from trundle.runs.config import RunConfig, resolve
 
 RESULT_FORMAT = "trundle-result/1"
 KEPT_CHECKPOINTS = 2
@@ -75,10 +76,11 @@ class RunFolder:
         write_text(self.result, json.dumps(result, indent=2) + "\n")
 
     def read_result(self) -> dict[str, Any]:
+        text = read_text(self.result, "result", limit_mb=4)
         try:
-            result = json.loads(read_text(self.result, "result", limit_mb=4))
+            result = json.loads(text)
             version = result["format"]
-        except (json.JSONDecodeError, RecursionError, KeyError, TypeError):
+        except (ValueError, RecursionError, KeyError, TypeError):
             raise UserError(f"{self.result} is damaged; delete it, and --resume writes it anew.") from None
         if version != RESULT_FORMAT:
             raise UserError(f"{self.result} has the format {version}; upgrade trundle, which reads {RESULT_FORMAT}.")
@@ -91,7 +93,10 @@ class RunFolder:
     def read_config(self) -> RunConfig:
         if not self.config.is_file():
             raise UserError(f"{self.path} is no run folder, as it has no config.toml; give a folder made by `train`.")
-        return resolve(read_config(self.config), stored=True)
+        return resolve(read_tables(self.config), stored=True)
+
+    def inputs(self) -> Inputs:
+        return Inputs.of_run(self.path)
 
     def checkpoints(self) -> list[Path]:
         """Oldest first."""

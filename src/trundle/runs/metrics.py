@@ -1,8 +1,10 @@
 """A run's log: `metrics.csv` and TensorBoard events."""
 
+import contextlib
 import csv
 import io
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +56,8 @@ class Metrics:
     def __init__(self, table: Path, events: Path, rows: list[Row]) -> None:
         events.mkdir(exist_ok=True)
         for stale in events.glob("events.out.tfevents.*"):
-            stale.unlink()
+            with contextlib.suppress(PermissionError):  # On Windows, while TensorBoard reads it.
+                stale.unlink()
         # A new name, so that a TensorBoard that is open notices.
         self._table, self._events, self.rows = table, events / f"events.out.tfevents.{time.time():.0f}.trundle", rows
         self._add_events(rows, header=True)
@@ -85,11 +88,30 @@ class Metrics:
         writer.writeheader()
         for row in self.rows:
             writer.writerow({name: value if name == "step" else f"{value:.6g}" for name, value in row.items()})
-        write_text(self._table, text.getvalue())
+        write_table(self._table, text.getvalue())
+
+
+def _spare(table: Path) -> Path:
+    return table.with_suffix(".new.csv")
+
+
+def write_table(table: Path, text: str) -> None:
+    """Windows refuses to replace a file that a spreadsheet has open. Until it is closed, a spare file stands in."""
+    try:
+        write_text(table, text)
+    except PermissionError:
+        if not _spare(table).exists():
+            warnings.warn(f"{table} is locked, so the newest rows go to {_spare(table).name}.", stacklevel=1)
+        with contextlib.suppress(PermissionError):  # That may be open too. Checkpoints hold the rows.
+            write_text(_spare(table), text)
+    else:
+        with contextlib.suppress(PermissionError):
+            _spare(table).unlink(missing_ok=True)
 
 
 def read_metrics(table: Path) -> list[Row]:
     """The rows of a `metrics.csv`, without their empty cells."""
+    table = max(filter(Path.exists, (_spare(table), table)), key=lambda path: path.stat().st_mtime_ns, default=table)
     rows = csv.DictReader(io.StringIO(read_text(table, "metrics file", limit_mb=256)))
     try:
         return [{name: float(value) for name, value in row.items() if value} for row in rows]

@@ -1,12 +1,15 @@
 """Which settings a run starts with: new, from another run's weights, or resumed."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
+from trundle.config_files import read_tables
 from trundle.errors import UserError
-from trundle.runs.config import RunConfig, read_config, resolve
+from trundle.inputs import fingerprint, input_files
+from trundle.runs.config import RunConfig, resolve
 from trundle.runs.folder import RunFolder
-from trundle.settings import Layer, describe, merge, nest
+from trundle.settings import Layer, describe, flatten, merge, nest
 from trundle.tasks.task import GYM_IDS, get_task
 
 _NETWORK = ("hidden", "activation", "state_std")
@@ -17,9 +20,25 @@ def _values(config: RunConfig) -> dict[str, Any]:
     return {name: value for name, value, _ in describe(config)}
 
 
-def first_difference(old: RunConfig, new: RunConfig, *ignored: str) -> tuple[str, str, str] | None:
-    """The name and both values of a setting that would make another run. The device would not."""
+def _moved_files(folder: RunFolder, old: RunConfig, new: RunConfig) -> Iterator[str]:
+    """The settings that name the run's own files at another path."""
+    inputs, before = folder.inputs(), input_files(old.env)
+    for name, path in input_files(new.env).items():
+        if before.get(name, path) == path:
+            continue
+        if record := inputs.records.get(name):
+            same = inputs.holds(name, path) or fingerprint(name, path) == record.sha256
+        else:  # A run that kept no hash has only the user's word for it.
+            same = not before[name].exists() or fingerprint(name, before[name]) == fingerprint(name, path)
+        if same:
+            yield f"env.{name}"
+
+
+def first_difference(folder: RunFolder, new: RunConfig, *ignored: str) -> tuple[str, str, str] | None:
+    """The name and both values of a setting that would make another run than the folder's. The device would not."""
+    old = folder.read_config()
     before, after = _values(old), _values(new)
+    ignored += tuple(_moved_files(folder, old, new))
     unused = "sac." if old.algo == "ppo" else "ppo."
     for name in before | after:
         if before.get(name) != after.get(name) and name not in ("device", *ignored) and not name.startswith(unused):
@@ -42,7 +61,9 @@ def resolve_new(*layers: Layer) -> RunConfig:
         # Only what the source changed in its preset, so that another preset can decide the rest.
         usual = _values(resolve({"task": source.task, "preset": source.preset, "algo": source.algo}))
         changed = {name: value for name, value in _values(source).items() if value != usual.get(name)}
-        inherited |= {"preset": source.preset, "env": nest(changed).get("env", {})}
+        replaced = flatten(given["env"]) if isinstance(given.get("env"), dict) else {}
+        env = RunFolder(given["init"]).inputs().redirect(nest(changed).get("env", {}), replaced)
+        inherited |= {"preset": source.preset, "env": env}
     config = resolve(inherited, *layers)
     if config.algo != source.algo:
         raise UserError(f"The run in {config.init} was trained by {source.algo}, not {config.algo}; leave --algo out.")
@@ -54,9 +75,9 @@ def resolve_resumed(folder: RunFolder, *layers: Layer) -> RunConfig:
     stored, asked = folder.read_config(), merge(*layers)
     if "task" in asked and get_task(str(asked["task"])).name != stored.task:
         raise UserError(f"The run in {folder.path} is for {stored.task}, not {asked['task']}; pick another --out.")
-    config = resolve(read_config(folder.config), *layers, stored=True)
+    config = resolve(read_tables(folder.config), *layers, stored=True)
     longer = [f"{stored.algo}.steps"] if config.learner.steps > stored.learner.steps else []
-    if change := first_difference(stored, config, *longer):
+    if change := first_difference(folder, config, *longer):
         name, old, new = change
         raise UserError(
             f"The run in {folder.path} has {name} = {old}, and --resume cannot change it to {new}; "

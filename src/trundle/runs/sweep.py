@@ -8,6 +8,8 @@ from pathlib import Path
 
 from trundle import threads
 from trundle.errors import UserError
+from trundle.files import check_not_input, check_output
+from trundle.inputs import Inputs, input_files, keep
 from trundle.runs.folder import locked
 from trundle.runs.plugins import load_plugin
 from trundle.runs.sweep_local import train_locally
@@ -62,12 +64,17 @@ def sweep(
         results[job.name] = collect(job, plan.tests, error)
         on_result(results[job.name], len(results), len(plan.jobs))
 
+    check_output(path)
+    named = {source for job in plan.jobs for source in input_files(job.config.env).values()}
+    for output in files:
+        check_not_input(output, file, *named, *plan.files, *(test.suite for test in plan.tests.values()))
     with locked(path):
         try:
             for job in plan.jobs:
                 if job.folder.finished():
                     note(job, None)
             if left := [job for job in plan.jobs if job.name not in results]:
+                _hand_out_inputs(path, left)
                 with closing(execute(left)) as trained, threads.using(1):
                     for job, error in trained:
                         note(job, error)
@@ -75,3 +82,23 @@ def sweep(
             if results:
                 write_results(plan, [results.get(job.name, Result(job)) for job in plan.jobs], *files)
     return Sweep(path, *files, {name: result.error for name, result in results.items() if result.error})
+
+
+def _hand_out_inputs(path: Path, jobs: Sequence[Job]) -> None:
+    """Every run gets the files that the sweep's first runs trained on, whatever has become of the originals."""
+    holders: dict[tuple[str, Path], Inputs] = {}
+
+    def note(inputs: Inputs) -> None:
+        for setting, record in inputs.records.items():
+            holders.setdefault((setting, Path(record.path)), inputs)
+
+    for config in sorted(path.glob("*/config.toml")):
+        note(Inputs.of_run(config.parent))
+    for job in jobs:
+        files, own = input_files(job.config.env), job.folder.inputs()
+        others = [holders[item] for item in files.items() if item in holders]
+        if job.folder.config.exists():
+            note(keep(job.folder.path, files, own, *others))
+        else:  # Nothing has trained on its own copies, and the user may have mended the originals since.
+            gone = {name: record for name, record in own.records.items() if not Path(record.path).exists()}
+            note(keep(job.folder.path, files, *others, Inputs(own.run, gone)))

@@ -13,16 +13,17 @@ from typing import Any, Literal
 from pydantic import Field
 
 from trundle.errors import UserError, unknown
-from trundle.evaluate.trial import MAX_EPISODES, configure
+from trundle.evaluate.trial import MAX_EPISODES, check_given, configure
 from trundle.runs.config import RunConfig, read_config
 from trundle.runs.folder import RunFolder
 from trundle.runs.starting import first_difference, resolve_new
+from trundle.runs.unused import check_effect
 from trundle.settings import Layer, Settings, build, merge, nest, read_toml
-from trundle.tasks.task import get_task
+from trundle.tasks.task import TaskConfig, get_task
 
 FORMAT = "trundle-sweep/1"
 MAX_RUNS = 10_000
-OWN_TESTS = ("validation", "test")
+OWN_TESTS: tuple[Literal["validation", "test"], ...] = ("validation", "test")
 """The scores that a run makes by itself."""
 _RUN_KEYS = sorted({*RunConfig.model_fields, "steps", "config"} - {"seed"})
 
@@ -76,7 +77,7 @@ def read_plan(path: Path, out: Path) -> Plan:
     except UserError as error:
         raise UserError(f"In {path}: {error}") from None
     for job in plan.jobs:
-        if job.folder.config.exists() and (change := first_difference(job.folder.read_config(), job.config)):
+        if job.folder.config.exists() and (change := first_difference(job.folder, job.config)):
             name, old, new = change
             raise UserError(
                 f"The run in {job.folder.path} has {name} = {old}, and {path} asks for {new}; pick another --out."
@@ -103,14 +104,17 @@ def _plan(name: str, tables: dict[str, Any], out: Path) -> Plan:
     tests = {key: _test(key, table) for key, table in own.tests.items()}
 
     cells = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    stacks = [_layers(nest(tables), nest(cell)) for cell in cells]
     jobs = [
-        Job(cell, _config(nest(tables), nest(cell), seed), RunFolder(out / _name(cell | {"seed": seed})))
+        Job(cell, resolve_new(*layers, {"seed": seed}), RunFolder(out / _name(cell | {"seed": seed})))
         for seed in own.seeds
-        for cell in cells
+        for cell, layers in zip(cells, stacks, strict=True)
     ]
+    if not any(job.folder.config.exists() for job in jobs):  # A sweep that has begun goes on.
+        check_effect(*zip((job.config for job in jobs), stacks, strict=False))
     for config in {(job.config.preset, job.config.env.model_dump_json()): job.config for job in jobs}.values():
         for test in tests.values():
-            _check_test(test, config)
+            scoring_config(test, config)
     return Plan(name, jobs, tests, own.files)
 
 
@@ -120,10 +124,10 @@ def _axes(grid: Layer, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield from _axes(value, f"{prefix}{key}.") if isinstance(value, dict) and value else [(prefix + key, value)]
 
 
-def _config(shared: dict[str, Any], cell: dict[str, Any], seed: int) -> RunConfig:
+def _layers(shared: dict[str, Any], cell: dict[str, Any]) -> list[Layer]:
     base = merge(shared, cell).get("config")
     layers = [{key: value for key, value in layer.items() if key != "config"} for layer in (shared, cell)]
-    return resolve_new(read_config(None if base is None else str(base)), *layers, {"seed": seed})
+    return [read_config(None if base is None else str(base)), *layers]
 
 
 def _test(name: str, table: Any) -> Test:
@@ -134,9 +138,12 @@ def _test(name: str, table: Any) -> Test:
     return build(Test, table, prefix=f"tests.{name}.")
 
 
-def _check_test(test: Test, config: RunConfig) -> None:
+def scoring_config(test: Test, config: RunConfig) -> TaskConfig:
+    """Checks a test against a run's settings."""
     task, own = get_task(config.task), {} if test.preset else config.env.model_dump(mode="json")
-    configure(task, test.preset or config.preset, own, test.suite, test.env)
+    env = configure(task, test.preset or config.preset, own, test.suite, test.env)[0]
+    check_given(env, test.env)
+    return env
 
 
 def _text(value: Any) -> str:

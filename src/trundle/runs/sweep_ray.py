@@ -17,6 +17,7 @@ from typing import Any
 from trundle import __version__
 from trundle.errors import UserError
 from trundle.files import MB, replacing
+from trundle.inputs import FOLDER as INPUTS
 from trundle.runs.api import write_run_report
 from trundle.runs.folder import KEPT_CHECKPOINTS, RunFolder
 from trundle.runs.plugins import load_plugin
@@ -93,7 +94,8 @@ class Trainer:
 
                 _unpack(folder.path, stored)
                 problem = attempt(out=path, on_progress=send_checkpoint, **settings)
-                files = _pack(folder.path, [folder.config, *folder.path.rglob("[!.]*")])
+                made = (file for file in folder.path.rglob("[!.]*") if not file.is_relative_to(folder.path / INPUTS))
+                files = _pack(folder.path, [folder.config, *made])
                 error = problem
         finally:
             self._tell(files, True, error)
@@ -164,7 +166,8 @@ def train_on_ray(
         while waiting or any(job for _, job in calls.values()):
             while waiting and idle:
                 actor, run = idle.pop(), waiting.popleft()
-                stored = _pack(run.folder.path, [run.folder.config, *run.folder.checkpoints()])
+                copies = (run.folder.path / INPUTS).rglob("[!.]*")
+                stored = _pack(run.folder.path, [run.folder.config, *run.folder.checkpoints(), *copies])
                 calls[actor.begin.remote(run.config.model_dump(mode="json"), stored)] = actor, run
             [call], _ = ray.wait(list(calls))
             actor, job = calls.pop(call)

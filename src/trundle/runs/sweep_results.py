@@ -21,12 +21,12 @@ from trundle.evaluate.charts import chart, column, mean_line
 from trundle.evaluate.episodes import has_success
 from trundle.evaluate.pages import write_page
 from trundle.files import write_text
-from trundle.formats.maps import read_map
-from trundle.runs.metrics import Row, read_metrics
-from trundle.runs.sweep_plan import Job, Plan, Test, label
+from trundle.inputs import fingerprint, input_files
+from trundle.runs.metrics import Row, read_metrics, write_table
+from trundle.runs.sweep_plan import OWN_TESTS, Job, Plan, Test, label, scoring_config
+from trundle.tasks.task import get_task
 
 _MEASURES = ("success_rate", "mean_reward")
-_FILE_SETTINGS = ("map", "route", "track", "perception")
 _LINES = 10
 """In a chart, at most: there are as many colours."""
 
@@ -52,31 +52,38 @@ def collect(job: Job, tests: Mapping[str, Test], error: str | None) -> Result:
         best, scores = next((row for row in rows if row["step"] == result["best_step"]), {}), {}
         if "validation/success" in best:
             figures = {"success_rate": best["validation/success"], "mean_reward": best["validation/reward"]}
+            figures["mean_reward"] = best.get("validation/mean_reward", figures["mean_reward"])
             scores["validation"] = {"episodes": job.config.validation.episodes, **figures}
         scores |= {"test": result["test"]} if result["test"] else {}
+        if "validation/mean_reward" not in best and _has_own_reward(job):  # Version 0.1 scored by training's weights.
+            again = {
+                split: Test(split=split, episodes=scores[split]["episodes"]) for split in OWN_TESTS if split in scores
+            }
+            tests = again | dict(tests)
         return Result(job, None, scores | {name: _score(job, test) for name, test in tests.items()}, rows)
     except (UserError, OSError) as problem:
         return Result(job, str(problem))
 
 
+def _has_own_reward(job: Job) -> bool:
+    usual = get_task(job.config.task).configure(job.config.preset)
+    return bool(job.config.env.terms) or job.config.env.weights != usual.weights
+
+
 def _score(job: Job, test: Test) -> dict[str, Any]:
     """Kept in the run's folder, under a name that changes with the test, the files that it reads or trundle."""
     digest = hashlib.sha256((__version__ + test.model_dump_json()).encode() + job.folder.policy.read_bytes())
-    for file in _files(test, job.config.env.model_dump(mode="json") | test.env):
-        digest.update(file.read_bytes())
+    held = job.folder.inputs()  # The policy has the hashes of these.
+    own = {name: path for name, path in input_files(job.config.env).items() if not held.holds(name, path)}
+    files = own | input_files(scoring_config(test, job.config)) | ({"suite": Path(test.suite)} if test.suite else {})
+    read = [fingerprint(name, path) for name, path in files.items() if name in test.env or not held.holds(name, path)]
+    digest.update(json.dumps(read).encode())
     kept = job.folder.path / "scores" / f"{digest.hexdigest()[:16]}.json"
     with contextlib.suppress(OSError, ValueError):
         return json.loads(kept.read_text())
     figures = score(job.folder.path, **test.model_dump()).to_json()
     write_text(kept, json.dumps(figures) + "\n")
     return figures
-
-
-def _files(test: Test, env: Mapping[str, Any]) -> list[Path]:
-    paths = [Path(name) for name in (test.suite, *map(env.get, _FILE_SETTINGS)) if name]
-    if env.get("map") and (image := read_map(env["map"], obey_free_thresh=True).image):
-        paths.append(image)
-    return [file for path in paths for file in (path, *sorted(path.rglob("*"))) if file.is_file()]
 
 
 def interval(values: Sequence[float], share: bool = False) -> tuple[float, float | None, float | None]:
@@ -165,7 +172,7 @@ def _csv_cell(value: Any) -> Any:
 def _write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     text, names = io.StringIO(), list(dict.fromkeys(name for row in rows for name in row))
     csv.writer(text).writerows(map(_csv_cell, line) for line in [names, *(map(row.get, names) for row in rows)])
-    write_text(path, text.getvalue())
+    write_table(path, text.getvalue())
 
 
 def _charts(cells: Mapping[tuple[str, ...], Sequence[Result]], judged: bool) -> list[Any]:

@@ -34,18 +34,22 @@ def attempt(**settings: Any) -> str | None:
     return None
 
 
-def _listen(requests: SimpleQueue[Any]) -> None:
-    with os.fdopen(os.dup(0)) as lines:  # A thread that holds `sys.stdin` would block the interpreter's exit.
+def _listen(pipe: int, requests: SimpleQueue[Any]) -> None:
+    with os.fdopen(pipe) as lines:
         for line in lines:
             requests.put(json.loads(line))
-    os.kill(os.getpid(), signal.SIGTERM)  # The sweep has ended or died. Training saves first.
+    # The sweep has ended or died. Training saves first: on Windows, `os.kill` would run no handler.
+    signal.raise_signal(signal.SIGTERM)
 
 
 def _serve(plugins: list[str]) -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever an environment prints must not be taken for an answer.
+    # On Windows, loading a library or starting a process waits for any read of the standard input to end.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests: SimpleQueue[Any] = SimpleQueue()
-    threading.Thread(target=_listen, args=[requests], daemon=True).start()
+    threading.Thread(target=_listen, args=[pipe, requests], daemon=True).start()
     for plugin in plugins:
         load_plugin(plugin)
     while True:

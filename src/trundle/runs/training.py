@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from trundle import threads
 from trundle.errors import UserError
 from trundle.evaluate.episodes import run_episodes
 from trundle.learn.learner import Learner
@@ -20,6 +21,7 @@ from trundle.learn.spaces import input_spaces, is_picture
 from trundle.runs.config import RunConfig
 from trundle.runs.folder import RunFolder
 from trundle.runs.metrics import Metrics, Row, TalliedEnv
+from trundle.tasks.fit import robot_differences, warn_of_differences
 from trundle.tasks.task import get_task
 
 LEARNERS = {"ppo": "trundle.learn.ppo:PPO", "sac": "trundle.learn.sac:SAC"}
@@ -38,6 +40,9 @@ class Progress:
     """The latest validation figures, if there are any yet."""
     saved: bool
     """Whether a checkpoint has just been written."""
+    device: str
+    """Where the networks learn."""
+    threads: int
 
 
 class Interrupted(KeyboardInterrupt):
@@ -61,7 +66,9 @@ def _deferred_signals() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         caught.append(number)
 
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    # Windows has no SIGTERM that another process can send, but it has Ctrl-Break.
+    numbers = (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGTERM))
+    before = {number: signal.signal(number, note) for number in set(numbers)}
     try:
         yield caught
     finally:
@@ -98,7 +105,18 @@ class Training:
         if checkpoint:
             self._restore(checkpoint)
         elif config.init:
-            self.learner.load_weights(RunFolder(config.init).best_weights())
+            self._start_from(RunFolder(config.init))
+
+    def _start_from(self, source: RunFolder) -> None:
+        weights = source.best_weights()
+        differences = robot_differences(source.read_config().env.model_dump(mode="json"), self.config.env)
+        try:
+            self.learner.load_weights(weights)
+        except UserError as error:
+            if not differences:
+                raise
+            raise UserError(f"{str(error)[:-1]} ({differences}).") from None
+        warn_of_differences(source.path, differences)
 
     def run(self, on_progress: Callable[[Progress], None]) -> None:
         metrics = Metrics(self.folder.metrics, self.folder.events, self.rows)
@@ -124,7 +142,7 @@ class Training:
             self._spent = (np.array([time.perf_counter(), time.process_time()]) - origin).tolist()
             if validate or now * ROWS // total > before * ROWS // total:
                 clocks = {"time/wall_s": self._spent[0], "time/cpu_s": self._spent[1]}
-                metrics.add({"step": learner.steps, **self.env.drain(), **figures, **clocks})
+                metrics.add({"step": learner.steps, **self._drain(), **figures, **clocks})
             stop = signals[:1]
             if save := validate or bool(stop) or time.perf_counter() - saved_at > SAVE_EVERY_S:
                 self.folder.save_checkpoint(learner.steps, self._state())
@@ -132,9 +150,20 @@ class Training:
             latest = next((row for row in reversed(self.rows) if "validation/success" in row), {})
             rate = (learner.steps - warm[0]) / (time.perf_counter() - warm[1]) if warm else 0.0
             warm = warm or (learner.steps, time.perf_counter())
-            on_progress(Progress(now, total, rate, latest, save))
+            on_progress(Progress(now, total, rate, latest, save, str(learner.device), threads.available()))
             if stop:
                 raise Interrupted(self.folder, stop[0])
+
+    @property
+    def _strides(self) -> bool:
+        """Whether training takes longer steps than validation, so that only rewards for each step compare."""
+        return self._validator is not None and self._validator.step_s != self.env.simulator.step_s
+
+    def _drain(self) -> Row:
+        row = self.env.drain()
+        if row and self._strides:
+            row["episode/step_reward"] = row["episode/reward"] / row["episode/steps"]
+        return row
 
     def _validate(self) -> Row:
         if self._validator is None:
@@ -151,6 +180,10 @@ class Training:
             weights = copy.deepcopy(self.learner.model.state_dict())
             self.best = {"rank": rank, "step": self.learner.steps, "weights": weights}
         own = {f"validation/{name}": value for name, value in score.figures.items() if value is not None}
+        if self._strides:
+            own["validation/step_reward"] = score.mean_reward / steps
+        usual = get_task(self.config.task).configure(self.config.preset).weights.model_dump()
+        own["validation/mean_reward"] = score.reward_under(self._validator.config.weights.model_dump() | usual)
         return {"validation/success": score.success_rate, "validation/reward": score.mean_reward, **own}
 
     def _state(self) -> dict[str, Any]:

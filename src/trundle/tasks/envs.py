@@ -8,6 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from trundle.errors import UserError
+from trundle.settings import refuse_unused
 from trundle.sim.portable import Array
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import Split, get_task
@@ -23,7 +24,9 @@ def take(obs: Any, index: Any = slice(None)) -> Any:
 def _simulate(task: str, num_worlds: int, preset: str | None, split: Split, settings: Any) -> Simulator[Any]:
     found = get_task(task)
     unseeded = int(np.random.default_rng().integers(2**62))
-    return found.simulate(found.configure(preset, settings), num_worlds, unseeded, split)
+    config = found.configure(preset, settings)
+    refuse_unused(settings, config.unused())
+    return found.simulate(config, num_worlds, unseeded, split)
 
 
 def _metadata(simulator: Simulator[Any]) -> dict[str, Any]:

@@ -94,7 +94,8 @@ def main(argv=None):
     parser.add_argument("--out", type=Path, default=Path("runs/compat"))
     args = parser.parse_args(argv)
 
-    env = DynamicPathPlanning(args.max_steps)
+    # The defaults are the original's, whose bearing hides left from right and whose reward pays for dawdling.
+    env = DynamicPathPlanning(args.max_steps, bearing="signed", reward="progress")
     agent = SAC_Agent(env, alpha=0.05, batch_size=64, update_after=args.update_after)
     agent.set_buffer(PrioritisedBuffer(50_000, env.observation_space, env.action_space))
     agent.set_nn(

@@ -127,6 +127,20 @@ def test_a_stochastic_export_takes_a_tuple_in_order(tmp_path):
     assert np.median(np.abs(log_prob - expected.sum(1, keepdims=True))) < 0.03
 
 
+def test_select_action_goes_through_the_actor_s_act():
+    class Backwards(SAC_Actor):
+        def act(self, obs, deterministic=False):
+            return -super().act(obs, deterministic)
+
+    env = DynamicPathPlanning()
+    agent, obs = SAC_Agent(env), env.reset(seed=0)
+    plain = agent.actor.act(agent.state_to_tensor(obs), deterministic=True)
+    actor = Backwards(agent.actor.encoder_layer, agent.actor.mu_layer, agent.actor.log_std_layer)
+    agent.set_nn(actor, agent.q_critic)
+    assert plain.shape == (2,) and plain.all()
+    np.testing.assert_array_equal(agent.select_action(obs, deterministic=True, explore=False), -plain)
+
+
 def test_mistakes_are_refused_with_their_cause(tmp_path):
     with pytest.raises(UserError, match="continuous"):
         SAC_Agent(SimpleNamespace(observation_space=VECTOR, action_space=Discrete(2)))

@@ -8,10 +8,13 @@ import gymnasium
 import numpy as np
 import pytest
 import shapely
+from matplotlib import pyplot
 from PIL import Image
 
 from trundle.compat import MAP, DynamicPathPlanning, LidarModel, NormalizedActionsWrapper, StaticPathPlanning
 from trundle.errors import UserError
+
+pyplot.switch_backend("agg")  # On a desktop, `show` would wait for its window to be closed.
 
 
 class Yard(MAP):
@@ -29,7 +32,8 @@ def test_an_episode_in_either_style_ends_with_an_assertion_error(kind, old, tmp_
         env.step(still)
     first = env.reset(seed=0)
     assert (first if old else first[0]) in env.observation_space
-    env.render()
+    env.render(figsize=[3, 2], dpi=40)
+    assert pyplot.gcf().canvas.get_width_height() == (120, 80)
     steps = [env.step(still) for _ in range(env.max_episode_steps)]
     assert [step[2:-1] for step in steps] == ([(False,)] * 2 if old else [(False, False), (False, True)])
     assert [step[-1]["terminal"] for step in steps] == [False, True]
@@ -37,8 +41,9 @@ def test_an_episode_in_either_style_ends_with_an_assertion_error(kind, old, tmp_
         with pytest.raises(AssertionError):
             call()
     if old:
-        env.plot(tmp_path / "new folder" / "episode")
-        assert np.array(Image.open(tmp_path / "new folder" / "episode.png")).std() > 10
+        env.plot(tmp_path / "new folder" / "episode", figsize=[8, 5], dpi=50)
+        picture = np.array(Image.open(tmp_path / "new folder" / "episode.png"))
+        assert picture.shape[:2] == (250, 400) and picture.std() > 10
     env.close()
 
 
@@ -48,12 +53,13 @@ def test_the_fixed_course_smoothing_and_info():
     x, z, speed, _ = env.state
     assert (x, z, obs["seq_vector"][-1, 0]) == pytest.approx((0, -9, math.hypot(2.5, 18)))
     push = 1.0 if speed < 0.12 else -1.0
-    info = env.step(np.array([push, 0.0]), tau=0.4)[-1]
+    _, reward, _, info = env.step(np.array([push, 0.0]), tau=0.4)
     gained = 9.8 * 0.02 * 0.4 * push * 0.25
     assert env.state[2] == pytest.approx(speed + gained)
     assert info == {
         **dict.fromkeys(("terminal", "done", "truncated"), False),
         "state": "none",
+        "reward": reward,
         "time_step": 1,
         "voyage": pytest.approx((speed + gained / 2) * 0.25, rel=1e-4),
         "distance": pytest.approx(math.dist(env.state[:2], (2.5, 9))),
@@ -61,6 +67,29 @@ def test_the_fixed_course_smoothing_and_info():
     env.step(np.zeros(2))
     assert env.state[2] == pytest.approx(speed + gained)
     assert env.reset()["seq_vector"][-1, 0] != obs["seq_vector"][-1, 0]
+
+
+def test_the_defaults_are_the_original_s_bearing_and_reward():
+    env, bearings = DynamicPathPlanning(normalize_observation=False, map=type("Empty", (MAP,), {"obstacles": []})), []
+    for seed in range(20):
+        before = env.reset(mode=1, seed=seed)["seq_vector"][-1, 0]
+        obs, reward, *_ = env.step(np.zeros(2))
+        x, z, speed, heading = env.state
+        bearings.append(math.remainder(math.atan2(z - 9, 2.5 - x) - heading, math.tau))
+        distance, _, bearing = obs["seq_vector"][-1]
+        assert bearing == pytest.approx(min(abs(bearings[-1]), math.pi / 2), abs=1e-4)
+        if 0.08 < speed < 0.17:
+            assert reward == pytest.approx(-0.01 + (2 if distance < before else -1.5) + math.sin(bearing), abs=1e-4)
+    assert min(bearings) < -math.pi / 2
+
+
+def test_a_map_shows_itself_with_z_down():
+    Yard.show()
+    axes = pyplot.gca()
+    assert (axes.get_xlim(), axes.get_ylim()) == ((0, 10), (20, 0))
+    assert [tuple(patch.get_path().get_extents().extents) for patch in axes.patches] == [(4, 12, 6, 14)]
+    assert [line.get_xydata().tolist() for line in axes.lines] == [[[1, 2]], [[9, 18]]]
+    pyplot.close()
 
 
 def test_a_user_s_map_is_in_x_and_z():
@@ -81,6 +110,7 @@ def test_a_user_s_map_is_in_x_and_z():
         env._env.simulator.state.points[:] = target[0], -target[1] + 1
         obs, _, done, info = env.step(np.array([0.0, 1.0]))
         assert (tuple(obs), done, info["terminal"]) == (target, target == (5.5, 10), target == (5.5, 10))
+        assert info["碰撞次数"] == (0 if done else 2)
 
 
 def test_a_map_may_be_empty_but_not_malformed():

@@ -2,7 +2,7 @@
 
 import math
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from trundle.compat import mixed
 from trundle.compat.aliases import Act, DeviceLike, Obs, ObsBatch, PathLike
 from trundle.compat.buffer import BaseBuffer, DefaultBuffer, Movable, Transition
-from trundle.compat.networks import Exported, check_networks, default_networks
+from trundle.compat.networks import Exported, check_networks, choose, default_networks
 from trundle.errors import UserError
 from trundle.files import replacing
 from trundle.learn.checkpoint import load_checkpoint, save_checkpoint
@@ -152,10 +152,12 @@ class SAC_Agent(Movable):
         return self.buffer.is_per
 
     @torch.no_grad()
-    def select_action(self, state: Obs, *, deterministic: bool = False) -> Act:
-        action, _ = self.actor.eval()(self.state_to_tensor(state), deterministic, False)
-        self.actor.train()
-        return action.cpu().numpy().reshape(self.act_space.shape)
+    def select_action(self, state: Obs, *, deterministic: bool = False, **kwargs: Any) -> Act:
+        """Calls the actor's `act`, if it has one. `kwargs` are for subclasses, as in the original."""
+        act = getattr(self.actor, "act", None)
+        if act is None or isinstance(act, nn.Module):  # `act` is also a common name for an activation layer.
+            act = partial(choose, self.actor)
+        return np.reshape(act(self.state_to_tensor(state), deterministic), self.act_space.shape)
 
     def random_action(self) -> Act:
         return (2 * torch.rand(self.act_space.shape) - 1).numpy()

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 import shapely
+from matplotlib.axes import Axes
 
 from trundle.compat import plots
 from trundle.compat.aliases import PathLike
@@ -31,6 +32,16 @@ class MAP:
     start_pos: ClassVar[Any] = [CLASSIC_START[0], -CLASSIC_START[1]]
     end_pos: ClassVar[Any] = [CLASSIC_GOAL[0], -CLASSIC_GOAL[1]]
     obstacles: ClassVar[Any] = _mirrored(CLASSIC.geometry())
+
+    @classmethod
+    def show(cls) -> None:
+        """Open a window with the obstacles, the start and the goal, and wait until it is closed."""
+        plots.show_map(cls)
+
+    @classmethod
+    def plot(cls, ax: Axes, title: str = "Map") -> None:
+        """Clear `ax`, and draw the obstacles on it."""
+        plots.draw_map(cls, ax, title)
 
 
 def _read_map(plan: Any) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -74,24 +85,24 @@ class _Planning(gymnasium.Env[Any, Any]):
         self._running = not (done or truncated)
         self._log.append(self._record())
         info |= {"terminal": not self._running, "done": done, "truncated": truncated, "time_step": len(self._log) - 1}
-        info["state"] = _STATES.get(info.get("outcome", ""), "none")
+        info |= {"reward": reward, "state": _STATES.get(info.get("outcome", ""), "none")}
         return (obs, reward, done, info) if self._old_style else (obs, reward, done, truncated, info)
 
     def _check_running(self, method: str) -> None:
         if not self._running:  # Not `assert`: scripts loop on this error, and must under `python -O` too.
             raise AssertionError(f"No episode is running; call reset before {method}.")
 
-    def render(self, mode: str = "human") -> Any:
+    def render(self, mode: str = "human", figsize: plots.Inches = (8, 8), dpi: float | None = None) -> Any:
         """Show the world in a Matplotlib window. `mode="rgb_array"` returns the picture instead."""
         self._check_running("render")
         picture = self._env.simulator.draw(0)
-        return picture if mode == "rgb_array" else plots.show(picture)
+        return picture if mode == "rgb_array" else plots.show(picture, figsize, dpi)
 
-    def plot(self, file: PathLike) -> None:
+    def plot(self, file: PathLike, figsize: plots.Inches = (10, 10), dpi: float = 100) -> None:
         """Save charts of the latest episode."""
         if not self._log:
             raise UserError("There is no episode to plot; call reset first.")
-        plots.save(file, self._env.simulator.draw(0), self._log)
+        plots.save(file, self._env.simulator.draw(0), self._log, figsize, dpi)
 
     def close(self) -> None:
         self._running = False
@@ -99,7 +110,7 @@ class _Planning(gymnasium.Env[Any, Any]):
 
 
 class DynamicPathPlanning(_Planning):
-    """`navigate` with the classic vehicle. `settings` are the task's, such as `bearing` and `reward`."""
+    """`navigate` with the classic vehicle, and the original's `bearing` and `reward`. `settings` are the task's."""
 
     def __init__(
         self,
@@ -117,6 +128,8 @@ class DynamicPathPlanning(_Planning):
             "max_steps": max_episode_steps,
             "dt": dt,
             "scaled": normalize_observation,
+            "bearing": "unsigned",
+            "reward": "original",
             **settings,
         }
         self._random, self.dt = TaskEnv("navigate", "classic", **self._settings), dt
@@ -178,7 +191,11 @@ class StaticPathPlanning(_Planning):
         return self._begin(seed)
 
     def step(self, act: Array) -> Any:
-        return self._advance(act)
+        result, world = self._advance(act), self._env.simulator.state[0]
+        result[-1].update(
+            {"碰撞次数": int(world.touches), "不平滑次数": int(world.sharp_turns)}
+        )  # The original's keys.
+        return result
 
     def _record(self) -> Mapping[str, Any]:
         world = self._env.simulator.state[0]

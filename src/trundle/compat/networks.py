@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from trundle.compat import mixed
-from trundle.compat.aliases import ObsBatch
+from trundle.compat.aliases import Act, ObsBatch
 from trundle.errors import UserError
 from trundle.learn.encoders import MISFITS, check_shape, reason
 from trundle.learn.networks import log_probability, mlp
@@ -41,12 +41,32 @@ class SAC_Actor(nn.Module):
         sample = mean if deterministic else mean + log_std.exp() * noise
         return sample.tanh(), log_probability(noise, log_std, sample)[:, None] if with_logprob else None
 
+    def act(self, obs: ObsBatch, deterministic: bool = False) -> Act:
+        """The (actions,) array for a batch of one observation."""
+        return choose(self, obs, deterministic)
+
+    @property
+    def encoder_layer(self) -> nn.Module:
+        """The original's name. Saved agents have the weights under `encoder`."""
+        return self.encoder
+
+
+@torch.no_grad()
+def choose(actor: nn.Module, obs: ObsBatch, deterministic: bool) -> Act:
+    action, _ = actor.eval()(obs, deterministic, False)
+    actor.train()
+    return action.cpu().numpy().ravel()
+
 
 class SAC_Critic(TwinCritic):
     """Each Q layer maps the encoder's features, joined with the action, to (batch, 1)."""
 
     def __init__(self, encoder: nn.Module, q1_layer: nn.Module, q2_layer: nn.Module) -> None:
         super().__init__(*map(deepcopy, (encoder, q1_layer, q2_layer)))
+
+    @property
+    def encoder_layer(self) -> nn.Module:
+        return self.encoder
 
 
 class _Flatten(nn.Module):

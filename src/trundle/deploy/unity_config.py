@@ -35,6 +35,11 @@ class UnitySettings(Settings):
     timeout_s: float = Field(6.0, gt=0, le=3600)
     """The longest wait for the simulator."""
 
+    def unused(self) -> dict[str, str]:
+        if self.detector != "hough":
+            return {"hough": "detector is not hough"}
+        return {"perception": "observation is pixels and detector is hough"} if self.observation == "pixels" else {}
+
 
 class DonkeyWeights(Settings):
     reward: float = 1.0
@@ -43,6 +48,12 @@ class DonkeyWeights(Settings):
 
 class DonkeyConfig(TaskConfig, UnitySettings):
     weights: DonkeyWeights = DonkeyWeights()
+
+    def unused(self) -> dict[str, str]:
+        unused = UnitySettings.unused(self) | dict.fromkeys(("pool", "renew_steps"), "Unity makes the one world")
+        if self.reward != "line" and not self.terms:  # A term of your own may read the detector's `column`.
+            unused |= dict.fromkeys(("detector", "hough"), "reward is not line")
+        return unused
 
 
 TASK = Task("donkey", DonkeyConfig, {"default": {}}, "trundle.deploy.unity_task:UnitySimulator")

@@ -11,7 +11,7 @@ from trundle.deploy.unity import Telemetry, UnityClient
 from trundle.deploy.unity_config import UnitySettings
 from trundle.deploy.unity_course import MAX_CTE, Referee
 from trundle.errors import UserError
-from trundle.settings import build
+from trundle.settings import build, refuse_unused
 from trundle.tasks.lane.config import LaneWeights
 from trundle.tasks.lane.controls import HISTORY, STEP_S, remember, to_command
 from trundle.tasks.lane.hough import find_line
@@ -37,6 +37,7 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
 
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
         self.settings = build(UnitySettings, settings)
+        refuse_unused(settings, self.settings.unused())
         self.render_mode = render_mode
         self.action_space = spaces.Box(-1.0, 1.0, (2,), np.float32)
         self.perception = Perception(self.settings.perception)

@@ -29,7 +29,8 @@ class UnitySimulator(Simulator[DonkeyConfig]):
         if num_worlds != 1:
             raise UserError(f"The Unity simulator gives one car, not {num_worlds}; set the learner's worlds to 1.")
         super().__init__(config, num_worlds, seed, split, suite)
-        self._env = UnityEnv("rgb_array", **config.model_dump(include=set(UnitySettings.model_fields)))
+        acting = UnitySettings.model_fields.keys() - UnitySettings.unused(config).keys()
+        self._env = UnityEnv("rgb_array", **config.model_dump(include=acting))
         self.observation_space = self._env.observation_space
         self.state = np.zeros(1, [("speed", "f4"), ("cte", "f4"), ("column", "f4")]).view(np.recarray)
         self.obs = interface.empty_batch(self.observation_space, 1)

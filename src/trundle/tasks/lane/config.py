@@ -210,6 +210,26 @@ class LaneConfig(TaskConfig):
     hough: Hough = Hough()
     weights: LaneWeights = LaneWeights()
 
+    def unused(self) -> dict[str, str]:
+        track, cones = self.track.lower(), self.cones.count[1] + self.roughen.cones
+        of_cones = [f"cones.{name}" for name in Cones.model_fields if name != "count"]
+        line_only, donkey_only = ["detector", "weights.line", "weights.crash"], ["max_cte", "weights.donkey"]
+        # Later rows win. The baselines, which take pictures, read `hough` and `perception` whatever the reward.
+        rules = [
+            (track in ("random", "generated_track"), ["scale"], "track names no file to resize"),
+            (not self.loops.sharp_bends, ["loops.sharp_radius"], "loops.sharp_bends is 0"),
+            (track != "random", ["loops", "loops.sharp_radius"], "track is not random"),
+            (not self.cones.blocking + self.roughen.cones, ["cones.blocking_within"], "cones.blocking is 0"),
+            (not cones, [*of_cones, "roughen.cone_margin", "weights.cone"], "cones.count is 0"),
+            (self.observation != "geometry", ["geometry_noise"], "observation is not geometry"),
+            (self.detector != "hough" and self.observation != "pixels", ["hough"], "detector is not hough"),
+            (self.reward != "line" and self.observation != "pixels", ["hough"], "reward is not line"),
+            (self.reward != "line", line_only, "reward is not line"),
+            (self.reward != "donkey", donkey_only, "reward is not donkey"),
+            (self.reward != "donkey" and not self.terms, ["lane_offset"], "reward is not donkey"),  # Terms read `cte`.
+        ]
+        return {name: reason for applies, names, reason in rules if applies for name in names}
+
 
 TASK = Task(
     name="lane",

@@ -1,6 +1,7 @@
 """Recordings that the tests make."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,7 +42,19 @@ def make_bag(tmp_path):
     from rosbags import rosbag1, rosbag2
     from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-    def make(storage="sqlite3", scans=("/scan",), odometry=True, transforms=True):
+    def make(
+        storage="sqlite3",
+        scans=("/scan",),
+        odometry=True,
+        transforms=True,
+        commands="TwistStamped",
+        logged=lambda i, topic: 10**18 + i * 10**8,
+        stamped=lambda i, topic: 0,
+        velocity=(0.2, 0, 0.1),
+        compression=None,
+        name="run",
+        steps=range(21),
+    ):
         ros1 = storage == "ros1"
         store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
         if "tf2_msgs/msg/TFMessage" not in store.types:
@@ -51,16 +64,16 @@ def make_bag(tmp_path):
             package, _, kind = name.rpartition("/")
             return store.types[f"{package or 'geometry_msgs'}/msg/{kind}"](*fields)
 
-        def header(frame):
-            return new("std_msgs/Header", *[0] * ros1, new("builtin_interfaces/Time", 0, 0), frame)
+        def header(frame, ns=0):
+            return new("std_msgs/Header", *[0] * ros1, new("builtin_interfaces/Time", *divmod(ns, 10**9)), frame)
 
         def link(parent, child, x, quaternion):
             move = new("Transform", new("Vector3", x, 0, 0), new("Quaternion", *quaternion))
             return new("TransformStamped", header(parent), child, move)
 
-        twist = new("Twist", new("Vector3", 0.2, 0, 0), new("Vector3", 0, 0, 0.1))
+        twist = new("Twist", new("Vector3", *velocity[:2], 0), new("Vector3", 0, 0, velocity[2]))
         links = [link("base_link", "deck", 0.1, (0, 0, 1, 0)), link("deck", "laser", 0.3, (1, 0, 0, 0))]
-        messages = [(0, "/tf_static", new("tf2_msgs/TFMessage", links))] * transforms
+        messages = [(steps[0], "/tf_static", new("tf2_msgs/TFMessage", links))] * transforms
         ranges = np.array([np.inf, np.nan, 0, *[3.0] * 357], np.float32)
         scan = new(
             "sensor_msgs/LaserScan",
@@ -75,27 +88,32 @@ def make_bag(tmp_path):
             ranges,
             ranges[:0],
         )
-        for i in range(21):
+        for i in steps:
             pose = new("Pose", new("Point", 5, 0.02 * i, 0), new("Quaternion", 0, 0, 0.5**0.5, 0.5**0.5))
             state = (
                 new("PoseWithCovariance", pose, np.zeros(36)),
                 new("TwistWithCovariance", twist, np.zeros(36)),
             )
-            messages += [(i, "/odom", new("nav_msgs/Odometry", header("odom"), "base_link", *state))] * odometry
-            messages += [(i, "/cmd_vel", twist if ros1 else new("TwistStamped", header(""), twist))]
-            messages += [(i, topic, scan) for topic in scans]
+            messages += [
+                (i, "/odom", new("nav_msgs/Odometry", header("odom", stamped(i, "/odom")), "base_link", *state))
+            ] * odometry
+            command = twist if ros1 or commands == "Twist" else new("TwistStamped", header(""), twist)
+            messages += [(i, "/cmd_vel", command)] * bool(commands)
+            messages += [(i, topic, replace(scan, header=header("laser", stamped(i, topic)))) for topic in scans]
 
-        path = tmp_path / ("run.bag" if ros1 else "run")
+        path = tmp_path / (f"{name}.bag" if ros1 else name)
         if ros1:
             writer, encode = rosbag1.Writer(path), store.serialize_ros1
         else:
             plugin = rosbag2.StoragePlugin[storage.upper()]
             writer, encode = rosbag2.Writer(path, version=8, storage_plugin=plugin), store.serialize_cdr
+        if compression:
+            writer.set_compression(rosbag2.CompressionMode[compression.upper()], rosbag2.CompressionFormat.ZSTD)
         with writer:
             types = {topic: message.__msgtype__ for _, topic, message in messages}
             connections = {topic: writer.add_connection(topic, kind, typestore=store) for topic, kind in types.items()}
             for i, topic, message in messages:
-                writer.write(connections[topic], 10**18 + i * 10**8, encode(message, types[topic]))
+                writer.write(connections[topic], logged(i, topic), encode(message, types[topic]))
         return path
 
     return make

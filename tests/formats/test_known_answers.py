@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import shapely
 
 from trundle.formats.bags import read_bag
 from trundle.formats.barn import read_barn
@@ -21,15 +22,15 @@ MAPS = {
     "willow": (544, 109207, 234377),
 }
 TRACKS = {
-    "deepracer/reinvent_base.npy": (17.7, 0.76, 0.76),
-    "deepracer/reInvent2019_track.npy": (23.1, 1.07, 1.07),
-    "deepracer/reInvent2019_track_cw.npy": (23.1, 1.06, 1.06),
-    "deepracer/reInvent2019_wide.npy": (16.6, 1.07, 1.07),
-    "deepracer/Oval_track.npy": (19.5, 0.61, 0.94),
-    "deepracer/Bowtie_track.npy": (17.4, 0.61, 1.19),
-    "deepracer/Straight_track.npy": (5.7, 0.61, 0.61),
-    "deepracer/Monaco.npy": (60.3, 1.42, 1.56),
-    "deepracer/2022_reinvent_champ.npy": (33.3, 0.95, 0.95),
+    "deepracer/reinvent_base.npy": (17.7,),
+    "deepracer/reInvent2019_track.npy": (23.1,),
+    "deepracer/reInvent2019_track_cw.npy": (23.1,),
+    "deepracer/reInvent2019_wide.npy": (16.6,),
+    "deepracer/Oval_track.npy": (19.5,),
+    "deepracer/Bowtie_track.npy": (17.4,),
+    "deepracer/Straight_track.npy": (5.7,),
+    "deepracer/Monaco.npy": (60.3,),
+    "deepracer/2022_reinvent_champ.npy": (33.3,),
     "f1tenth/BrandsHatch_centerline.csv": (356.3, 2.2, 2.2),
     "f1tenth/IMS_centerline.csv": (293.1, 2.2, 2.2),
     "f1tenth/Monza_centerline.csv": (446.1, 2.2, 2.2),
@@ -111,7 +112,14 @@ def test_tracks(shared_data, name):
     summary = inspect_file(shared_data / "tracks" / name).summary
     assert (summary["kind"], summary["closed"]) == ("track", "Straight" not in name)
     assert summary["length_m"] == pytest.approx(TRACKS[name][0], abs=0.051)
-    assert summary["width_m"] == pytest.approx(TRACKS[name][1:], abs=0.011)
+    widths = TRACKS[name][1:]
+    if not widths:  # Shapely's distances from the centre line's points to the two borders.
+        rows = np.load(shared_data / "tracks" / name)
+        both = sum(
+            shapely.distance(shapely.points(rows[:, :2]), shapely.LineString(rows[:, i : i + 2])) for i in (2, 4)
+        )
+        widths = both.min(), both.max()
+    assert summary["width_m"] == pytest.approx(widths, abs=0.002 if name.endswith("npy") else 0.011)
 
 
 @pytest.mark.parametrize("name", RECORDINGS)

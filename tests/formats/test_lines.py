@@ -59,7 +59,7 @@ def test_utm_keeps_centimetres_and_time_never_runs_back(tmp_path):
         ("", ["0.1,2,3", "0.2,3,4"], "nothing shows which are x and y"),
         ("lat,lon\n", ["48.1,11.5", "48.2,11.5"], "latitude"),
         ("x,y\n", ["1,2"], "two points"),
-        ("x,y\n", ["1,2", "1e300,2"], "beyond"),
+        ("x,y\n", ["1,2", "1e300,2"], "Line 3 .* beyond"),
     ],
 )
 def test_a_route_is_not_guessed_at(tmp_path, header, rows, message):
@@ -73,14 +73,33 @@ def test_a_table_track(tmp_path, header):
     assert (track.closed, track.length_m, track.right[0], track.left[0]) == (True, 8, 0.5, 0.25)
 
 
+def ring(angles, radius):
+    return radius * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+@pytest.mark.parametrize("slant", [0, 0.1, 0.4])
 @pytest.mark.parametrize(("direction", "left", "right"), [(1, 1, 2), (-1, 2, 1)])
-def test_a_deepracer_track_has_its_inner_border_on_either_side(tmp_path, direction, left, right):
-    outward = (SQUARE - 2) / np.sqrt(8)
-    rows = np.hstack([SQUARE, SQUARE - outward, SQUARE + 2 * outward])[[0, 1, 1, 2, 3, 0]][::direction]
+def test_borders_are_measured_square_across(tmp_path, direction, left, right, slant):
+    angles = np.linspace(0, 2 * np.pi, 201)[[0, 1, *range(1, 201)]]
+    rows = np.hstack([ring(angles, 5), ring(angles + slant, 4), ring(angles - slant, 7)])[::direction]
     np.save(tmp_path / "t.npy", rows)
-    track = read_track((tmp_path / "t.npy").rename(tmp_path / "T.NPY"))
-    assert (len(track.points), track.closed, track.length_m) == (4, True, 16)
-    assert (track.left, track.right) == (pytest.approx([left] * 4), pytest.approx([right] * 4))
+    np.savetxt(tmp_path / "t.csv", rows[:, ::-1], header="outer_y outer_x inner_y inner_x center_y center_x")
+    for path in ((tmp_path / "t.npy").rename(tmp_path / "T.NPY"), tmp_path / "t.csv"):
+        track = read_track(path)
+        assert (len(track.points), track.closed) == (200, True)
+        np.testing.assert_allclose([track.left, track.right], [[left] * 200, [right] * 200], atol=2e-3)
+
+
+def test_the_width_holds_at_a_crossing_and_at_open_ends(tmp_path):
+    def eight(at, offset):
+        centre, ahead = 20 * np.sin(at) + 10j * np.sin(2 * at), 20 * np.cos(at) + 20j * np.cos(2 * at)
+        line = centre + 1j * offset * ahead / np.abs(ahead)
+        return np.column_stack([line.real, line.imag])
+
+    at = np.linspace(-0.5, 4, 900)
+    np.save(tmp_path / "t.npy", np.hstack([eight(at, 0), eight(at + 0.01, 0.5), eight(at - 0.01, -0.3)]))
+    track = read_track(tmp_path / "t.npy")
+    np.testing.assert_allclose([track.left, track.right], [[0.5] * 900, [0.3] * 900], atol=0.01)
 
 
 def test_a_straight_track_is_open(tmp_path):
@@ -94,8 +113,8 @@ def test_a_straight_track_is_open(tmp_path):
         (SQUARE[[0, 1, 1, 0]], r"t\.npy has 2 distinct points"),
         (np.zeros((0, 6)), "0 distinct points"),
         (np.zeros(5), "shape"),
-        (SQUARE * np.nan, "NaN"),
-        (np.hstack([SQUARE, -np.ones((4, 2))]), "width"),
+        (SQUARE * [[1], [1], [np.nan], [1]], "Row 3 .* NaN"),
+        (np.hstack([SQUARE, -np.ones((4, 2))]), "Row 1 .* width"),
         (np.array([{}]), "plain numbers"),
     ],
 )
@@ -146,5 +165,5 @@ def test_a_barn_archive(tmp_path):
 
 def test_a_time_is_not_taken_for_a_position(tmp_path):
     (tmp_path / "r.csv").write_text("time,x,y\n0,5,\n1,6,\n")
-    with pytest.raises(UserError, match="needs both x and y"):
+    with pytest.raises(UserError, match=r"Line 2 .* nothing in column 3"):
         read_routes(tmp_path / "r.csv")

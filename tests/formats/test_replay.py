@@ -52,6 +52,13 @@ def test_a_bag_beside_its_commands(cli, make_bag, make_policy, storage, tmp_path
     assert np.ptp(np.asarray(Image.open("run-replay.png").convert("L"))) > 200
 
 
+@pytest.mark.filterwarnings("ignore:The")
+def test_a_bag_logged_at_zero_is_replayed_beside_its_odometry(make_bag, make_policy):
+    bag = make_bag(commands="Twist", logged=lambda i, topic: 0, stamped=lambda i, topic: (50 + i) * 10**8)
+    summary = replay_bag(make_policy(), bag, BagOptions()).summary()
+    assert (summary["steps"], summary["recorded_from"], summary["linear"]["recorded_mean"]) == (21, "odometry", 0.2)
+
+
 def test_the_recorded_route_is_the_path(make_bag, make_policy):
     replay = replay_bag(make_policy(), make_bag(), BagOptions())
     assert replay.stops == [None] * 8 + ["arrived"] * 13  # 0.25 m short of the end of 0.4 m.

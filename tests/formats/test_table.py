@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from trundle.errors import UserError
 from trundle.formats import table
-from trundle.formats.polyline import named_xy
+from trundle.formats.routes import from_table
 from trundle.formats.table import read_table
 
 POINTS = [[0.5, -1.25], [1234.5, 2], [3, 0.05]]
@@ -38,7 +38,7 @@ def read(folder, text):
 @pytest.mark.parametrize("form", SAVED)
 def test_every_way_of_saving_gives_the_same_numbers(tmp_path, form):
     found = read(tmp_path, SAVED[form])
-    np.testing.assert_allclose(found.columns(*named_xy(found) or (0, 1)), POINTS)
+    np.testing.assert_allclose(from_table(found).routes[0].points, POINTS)
 
 
 @pytest.mark.parametrize(

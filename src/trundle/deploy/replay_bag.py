@@ -120,8 +120,10 @@ def _commands(
 ) -> tuple[str | None, bags.Commands | None]:
     """The recorded commands and their topic, or failing those the speeds that were measured."""
     if topic or bag.topics_of(bags.COMMAND):
-        topic = bag.choose(bags.COMMAND, topic, "--cmd-topic")
-        return topic, bag.commands(topic)
+        chosen = bag.choose(bags.COMMAND, topic, "--cmd-topic")
+        if topic or bag.is_timed(chosen):
+            return chosen, bag.commands(chosen)
+        warnings.warn(f"The commands on {chosen} were all logged at time zero, so they are left out.", stacklevel=3)
     return ("odometry", bags.Commands(odometry.times, odometry.speeds)) if odometry else (None, None)
 
 

@@ -1,9 +1,13 @@
 """ROS 1 bags and ROS 2 sqlite3 and MCAP bags: scans, odometry, speed commands and the lidar's mount."""
 
+import functools
+import importlib.util
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+import struct
+import warnings
+from array import array
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,12 +16,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trundle.errors import UserError, unknown
+from trundle.formats.bag_clock import Times, shared_clock
+from trundle.formats.bag_storage import Storage, is_bag
+from trundle.formats.twist import body_speeds
 
 SCAN = ("sensor_msgs/msg/LaserScan",)
 ODOMETRY = ("nav_msgs/msg/Odometry",)
 COMMAND = ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped")
 _TRANSFORMS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
-_STORAGE_SUFFIXES = (".db3", ".mcap")
+_STAMPED = (*SCAN, *ODOMETRY, COMMAND[1])
 MAX_MESSAGES = 2_000_000  # On one topic. A bag may be of any size, since it is read a message at a time.
 
 
@@ -70,6 +77,12 @@ class Bag:
     path: Path
     topics: dict[str, Topic]
     duration_s: float
+    _storage: Storage
+    _times: dict[str, np.ndarray]
+
+    def is_timed(self, topic: str) -> bool:
+        """False if its messages were all logged at time zero, and have no stamps."""
+        return bool(np.isfinite(self._times[topic]).all())
 
     def topics_of(self, types: Sequence[str]) -> list[str]:
         return [name for name, topic in self.topics.items() if topic.type in types and topic.messages]
@@ -98,14 +111,15 @@ class Bag:
         )
 
     def odometry(self, topic: str | None = None, flag: str = "--odom-topic") -> Odometry:
-        rows, frame = [], ""
-        for time, message in self._messages(self.choose(ODOMETRY, topic, flag)):
+        rows, frame, topic = [], "", self.choose(ODOMETRY, topic, flag)
+        for time, message in self._messages(topic):
             pose, twist, frame = message.pose.pose, message.twist.twist, message.child_frame_id
             q = pose.orientation
             yaw = math.atan2(2 * (q.w * q.z + q.x * q.y), 1 - 2 * (q.y * q.y + q.z * q.z))
-            rows.append((time, pose.position.x, pose.position.y, yaw, twist.linear.x, twist.angular.z))
-        table = np.array(rows).reshape(-1, 6)
-        return Odometry(table[:, 0], table[:, 1:4], table[:, 4:], frame)
+            rows.append((time, pose.position.x, pose.position.y, yaw, twist.linear.x, twist.linear.y, twist.angular.z))
+        table = np.array(rows)
+        times, poses = table[:, 0], table[:, 1:4]
+        return Odometry(times, poses, body_speeds(times, poses, table[:, 4:], f"bag {self.path} on {topic}"), frame)
 
     def commands(self, topic: str | None = None) -> Commands:
         messages = self._messages(self.choose(COMMAND, topic, "--cmd-topic"))
@@ -118,8 +132,8 @@ class Bag:
         parents: dict[str, tuple[str, np.ndarray]] = {}
         for topic in self.topics_of(_TRANSFORMS):
             # ROS 1 robots repeat their fixed transforms on /tf, so its first seconds hold them all.
-            with closing(self._messages(topic, limited=False)) as messages:
-                for _, message in islice(messages, 2000):
+            with closing(self._decoded(topic)) as messages:
+                for message in islice(messages, 2000):
                     for link in message.transforms:
                         above = link.header.frame_id.lstrip("/"), _matrix(link.transform)
                         parents.setdefault(link.child_frame_id.lstrip("/"), above)
@@ -129,28 +143,46 @@ class Bag:
         pose = np.linalg.solve(body[common], sensor[common])
         return Mount(float(pose[0, 3]), float(pose[1, 3]), math.atan2(pose[1, 0], pose[0, 0]), bool(pose[2, 2] < 0))
 
-    def _messages(self, topic: str, limited: bool = True) -> Any:
-        if limited and self.topics[topic].messages > MAX_MESSAGES:
+    def _messages(self, topic: str) -> Iterator[tuple[float, Any]]:
+        if self.topics[topic].messages > MAX_MESSAGES:
             raise UserError(
                 f"The bag {self.path} has over the limit of {MAX_MESSAGES:,} messages on {topic}; split it."
             )
-        with _opened(self.path) as reader:
-            from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+        if not self.is_timed(topic) and self.topics[topic].messages > 1:
+            raise UserError(
+                f"The messages on {topic} in the bag {self.path} have no log times and no stamps; "
+                "record it again, with --use-sim-time only if /clock is published."
+            )
+        return zip(map(float, np.nan_to_num(self._times[topic])), self._decoded(topic), strict=False)
 
-            # These message types are the same in every release, so the bag's own definitions are not needed.
-            if self.path.suffix.lower() == ".bag" and self.path.is_file():
-                store = get_typestore(Stores.ROS1_NOETIC)
-                for name in set(_TRANSFORMS) - set(store.types):
-                    store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))
-                decode = store.deserialize_ros1
-            else:
-                decode = get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
-            wanted = [connection for connection in reader.connections if connection.topic == topic]
-            start, connection = reader.start_time, None
-            for connection, nanoseconds, data in reader.messages(connections=wanted):
-                yield (nanoseconds - start) / 1e9, decode(data, connection.msgtype)
-            if connection is None:
-                raise ValueError(f"it lists messages on {topic} and holds none")
+    def _decoded(self, topic: str) -> Generator[Any, None, None]:
+        decode, count = _decoder(self._storage.ros1), 0
+        for name, kind, logged, data in self._storage.entries(lambda name, _: name == topic):
+            if name == topic and logged is not None and kind == self.topics[topic].type:
+                count += 1
+                try:
+                    message = decode(data, kind)
+                except Exception:  # The decoder's errors are of many types.
+                    raise UserError(
+                        f"Message {count} on {topic} in the bag {self.path} cannot be read as {kind}; "
+                        "copy the bag again, or record it with the default serialization."
+                    ) from None
+                yield message
+        if count < self.topics[topic].messages:
+            raise UserError(f"The bag {self.path} cannot be read past message {count} on {topic}; copy it again.")
+
+
+@functools.cache
+def _decoder(ros1: bool) -> Callable[[bytes, str], Any]:
+    """These message types are the same in every release, so the bag's own definitions are not needed."""
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+    if not ros1:
+        return get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr
+    store = get_typestore(Stores.ROS1_NOETIC)
+    for name in set(_TRANSFORMS) - set(store.types):
+        store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))
+    return store.deserialize_ros1
 
 
 def _matrix(transform: Any) -> np.ndarray:
@@ -173,54 +205,44 @@ def _ancestors(frame: str, parents: dict[str, tuple[str, np.ndarray]]) -> dict[s
     return poses
 
 
-def _storage_files(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in _STORAGE_SUFFIXES)
+def _stamp(data: bytes, ros1: bool) -> int:
+    """The ns in a message's header. They follow ROS 1's counter, or ROS 2's four bytes that give the byte order."""
+    if len(data) < 12:
+        return 0
+    seconds, nanoseconds = struct.unpack_from("<iI" if ros1 or data[1] % 2 else ">iI", data, 4)
+    return int(seconds * 10**9 + nanoseconds)
 
 
-def is_bag(path: str | Path) -> bool:
-    path = Path(path)
-    if path.is_dir():
-        return (path / "metadata.yaml").is_file() or bool(_storage_files(path))
-    if path.name == "metadata.yaml":
-        return bool(_storage_files(path.parent))
-    return path.suffix.lower() in (".bag", *_STORAGE_SUFFIXES)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        from rosbags import rosbag1, rosbag2
-    except ImportError:
-        raise UserError(f"Reading the bag {path} needs rosbags; run `pip install 'trundle[bags]'`.") from None
-
-    class AnyCase(rosbag2.Reader):
-        known = rosbag2.Reader.STORAGE_PLUGINS
-        STORAGE_PLUGINS = {**known, path.suffix: known.get(path.suffix.lower(), known["dir"])}  # noqa: RUF012
-
-    ros1 = path.suffix.lower() == ".bag" and path.is_file()
-    try:
-        with rosbag1.Reader(path) if ros1 else AnyCase(path) as reader:
-            yield reader
-    except Exception as error:  # Each storage library and decompressor raises errors of its own.
-        reason = " ".join(str(error).split())[:160].rstrip(".")
-        repair = "rosbag reindex" if ros1 else "ros2 bag reindex"
-        raise UserError(f"The bag {path} cannot be read ({reason}); copy it again or try `{repair}`.") from None
+def _survey(storage: Storage) -> tuple[dict[str, str], dict[str, Times]]:
+    """Each topic's type, and its messages' times."""
+    types: dict[str, str] = {}
+    found: dict[str, tuple[array[int], array[int]]] = {}
+    for topic, kind, logged, data in storage.entries(lambda _, kind: kind in _STAMPED):
+        if topic not in types or not found[topic][0]:
+            types[topic], found[topic] = kind, (array("q"), array("q"))
+        if logged is not None and kind == types[topic]:
+            found[topic][0].append(logged if logged < 2**63 else 0)
+            found[topic][1].append(_stamp(data, storage.ros1) if kind in _STAMPED else 0)
+    return types, {topic: Times(*map(np.asarray, times)) for topic, times in found.items() if times[0]}
 
 
 def read_bag(path: str | Path) -> Bag:
-    """List the topics of a `.bag`, `.db3` or `.mcap` file or of a ROS 2 bag's folder."""
+    """List the topics of a `.bag`, `.db3` or `.mcap` file or of a ROS 2 bag's folder, as far as it is whole."""
     path = Path(path)
     if not path.exists():
         raise UserError(f"The bag {path} does not exist; check the path.")
     if not is_bag(path):
-        raise UserError(f"{path} is no bag; give a .bag, .db3 or .mcap file, or a folder with metadata.yaml.")
-    if path.name == "metadata.yaml":
-        path = path.parent
-    elif path.is_dir() and not (path / "metadata.yaml").exists() and len(files := _storage_files(path)) == 1:
-        path = files[0]  # A recorder that is killed writes no metadata.
-    with _opened(path) as reader:
-        counts = Counter[str]()
-        for connection in reader.connections:
-            counts[connection.topic] += connection.msgcount
-        topics = {c.topic: Topic(c.msgtype, counts[c.topic]) for c in reader.connections}
-        return Bag(path, dict(sorted(topics.items())), reader.duration / 1e9 if counts.total() else 0.0)
+        raise UserError(f"{path} is no bag; give a .bag, .db3 or .mcap file, or a folder that holds them.")
+    if importlib.util.find_spec("rosbags") is None:
+        raise UserError(f"Reading the bag {path} needs rosbags; run `pip install 'trundle[bags]'`.")
+    storage = Storage(path.parent if path.name == "metadata.yaml" else path)
+    types, recorded = _survey(storage)
+    for file, reason in storage.damage.items():
+        if not recorded or storage.ros1:
+            fix = "copy it again" + " or try `rosbag reindex`" * storage.ros1
+            raise UserError(f"The bag {file} cannot be read ({reason}); {fix}.")
+        warnings.warn(f"The bag {file} is cut off or damaged ({reason}); it is read up to there.", stacklevel=2)
+    times = shared_clock(recorded, f"bag {storage.path}")
+    topics = {name: Topic(kind, len(times.get(name, ()))) for name, kind in sorted(types.items())}
+    duration = max((float(series[-1]) for series in times.values() if np.isfinite(series[-1])), default=0.0)
+    return Bag(storage.path, topics, duration, storage, times)

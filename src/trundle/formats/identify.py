@@ -8,16 +8,17 @@ import numpy as np
 from trundle.errors import UserError
 from trundle.formats import bags
 from trundle.formats.barn import is_barn, read_barn
+from trundle.formats.carmen import is_carmen
 from trundle.formats.frames import VIDEO_SUFFIXES, read_frames
 from trundle.formats.grid import FREE, OCCUPIED, UNKNOWN, GridMap
 from trundle.formats.maps import map_files, read_map
 from trundle.formats.movingai import Scenarios, read_scenarios
 from trundle.formats.paths import find_in
 from trundle.formats.pictures import PICTURE_SUFFIXES
-from trundle.formats.polyline import length, named_xy, steps
-from trundle.formats.routes import Route, read_routes, route_layout, routes_from_table
-from trundle.formats.table import Table, read_table
-from trundle.formats.tracks import Track, read_track, track_from_table, width_columns
+from trundle.formats.polyline import length, steps
+from trundle.formats.routes import Recording, from_carmen, from_table, read_recording
+from trundle.formats.table import parse_table, read_lines
+from trundle.formats.tracks import Track, is_track, read_track, track_from_table
 from trundle.formats.tubs import is_tub, read_tub
 
 KINDS = ("map", "scenarios", "barn", "route", "track", "tub", "bag", "frames")
@@ -56,13 +57,10 @@ def inspect_file(
         raise UserError(f"--env.pixel_m is for a map, and {path} is read as a {kind}; leave it out.")
     if kind == "track":
         return _track(read_track(path))
-    if kind == "route" and bags.is_bag(path):
-        return _routes(read_routes(path, topic, "--topic"), "bag")
-    if kind in ("route", "table"):
-        table = read_table(path, "route" if kind == "route" else "file")
-        if kind == "table" and _is_track(table):
-            return _track(track_from_table(table))
-        return _routes(routes_from_table(table), route_layout(table).name)
+    if kind == "route":
+        return _routes(read_recording(path, topic, "--topic"))
+    if kind == "text":
+        return _text(path)
     return {"scenarios": _scenarios, "barn": _barn, "tub": _tub, "bag": _bag, "frames": _frames}[kind](path)
 
 
@@ -93,17 +91,19 @@ def _guess(path: Path) -> str:
     with path.open("rb") as file:
         if b"\0\0" in file.read(1 << 16):  # Text has no such pair, even as UTF-16.
             raise UserError(f"{path} is no kind of file that inspect reads; give one of these: {', '.join(KINDS)}.")
-    return "table"
+    return "text"
 
 
 def _is_known(path: Path) -> bool:
     return path.suffix.lower() in _BY_SUFFIX or is_tub(path) or bags.is_bag(path)
 
 
-def _is_track(table: Table) -> bool:
-    if named_xy(table):
-        return width_columns(table) is not None
-    return table.width == 6 or (table.width == 4 and not table.counts(0, 1) and not (table.values[:, 2:] < 0).any())
+def _text(path: Path) -> Inspection:
+    lines, source = read_lines(path, "file"), f"file {path}"
+    if is_carmen(lines):
+        return _routes(from_carmen(lines, source))
+    table = parse_table(lines, source)
+    return _track(track_from_table(table)) if is_track(table) else _routes(from_table(table))
 
 
 def _map(grid: GridMap) -> Inspection:
@@ -146,11 +146,13 @@ def _barn(path: Path) -> Inspection:
     return Inspection(summary, worlds)
 
 
-def _routes(routes: list[Route], layout: str) -> Inspection:
+def _routes(recording: Recording) -> Inspection:
+    routes = recording.routes
     times = [route.times[-1] for route in routes if route.times is not None]
     summary = {
         "kind": "route",
-        "format": layout,
+        "format": recording.format,
+        "axes": recording.axes,
         "routes": len(routes),
         "points": sum(len(route.points) for route in routes),
         "length_m": round(sum(route.length_m for route in routes), 4),

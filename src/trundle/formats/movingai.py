@@ -72,7 +72,7 @@ def read_scenarios(path: str | Path) -> Scenarios:
     outside = ((ends < 0) | (ends >= (width, height)) | (ends % 1 != 0)).any(axis=(1, 2))
     if outside.any():
         raise UserError(
-            f"Line {table.line(int(outside.argmax()))} of the {table.source} has a start or goal that is "
+            f"{table.place(int(outside.argmax()))} has a start or goal that is "
             f"no cell of its {width} x {height} map; mend or remove the line."
         )
     ends = ends.astype(np.int64)

@@ -1,6 +1,7 @@
 """Episodes that a user gives: a suite file, or the pieces of a recorded route."""
 
 import math
+import warnings
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,14 +12,17 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from trundle.errors import UserError
 from trundle.files import read_text
 from trundle.formats import polyline
-from trundle.formats.routes import read_routes
+from trundle.formats.routes import Route, read_routes
 from trundle.sim.portable import Array
 from trundle.tasks.follow.config import FollowConfig, Size
+from trundle.tasks.follow.leader import TIMED, WAYPOINT_S
 from trundle.tasks.follow.state import Layouts, empty_layouts
 from trundle.tasks.task import Suite
 
 MAX_PIECES = 20_000
 _SPACING_M = 0.2
+_MAX_WALK_S = 500_000
+_WALK_SHARE = 0.8  # Of the time limit. The rest lets the follower close up.
 _MAX_SLOTS = 50_000_000  # Boxes and waypoints, with every episode as large as the largest.
 
 Number = Annotated[float, Field(ge=-1e4, le=1e4)]
@@ -34,6 +38,10 @@ class Episode(BaseModel):
     leader: tuple[Number, Number, Number]
     follower: tuple[Number, Number, Number]
     route: list[tuple[Number, Number]] = Field(min_length=1, max_length=100_000)
+
+
+class _Walk(Episode):
+    """A pedestrian's, whose waypoints are `WAYPOINT_S` apart in time."""
 
 
 class _SuiteFile(BaseModel):
@@ -92,6 +100,7 @@ def lay_out(episodes: list[Episode], origin: Array, size: tuple[float, float] | 
         if size is not None:
             _check_inside(episode, size)
         world["boxes"], world["waypoints"] = len(episode.boxes), len(episode.route)
+        world["phase"] = TIMED if isinstance(episode, _Walk) else 0
         world["border"] = (-1e6, -1e6, 1e6, 1e6) if size is None else (0, 0, *size)
         boxes[:, : len(episode.boxes)] = ((np.reshape(episode.boxes, (-1, 4)) - (*origin, 0, 0)) * (1, 1, 0.5, 0.5)).T
         route[: len(episode.route)] = episode.route - origin
@@ -114,15 +123,53 @@ def _pieces(points: Array, longest: float) -> list[Array]:
     return [np.stack([np.interp(at, along, axis) for axis in np.transpose(kept)], axis=1) for at in marks]
 
 
+def _timed_pieces(route: Route, config: FollowConfig) -> list[Array]:
+    """Pieces of a walk, with a point every `WAYPOINT_S`. Each fits in an episode's time and in its trail."""
+    assert route.times is not None
+    times = np.arange(math.ceil(route.times[-1] / WAYPOINT_S - 1e-6) + 1) * WAYPOINT_S
+    points = np.stack([np.interp(times, route.times, axis) for axis in route.points.T], axis=1)
+    longest = min(config.piece_m, config.seconds * config.leader.max_speed)
+    used = np.append(0.0, np.maximum(polyline.steps(points) / longest, WAYPOINT_S / (_WALK_SHARE * config.seconds)))
+    if (total := used.sum()) > MAX_PIECES:
+        raise UserError(f"The route {config.route} has over {MAX_PIECES:,} pieces; is it in metres and seconds?")
+    cuts = np.searchsorted(used.cumsum(), np.linspace(0, total, math.ceil(total) + 1)).clip(max=len(points) - 1)
+    return [points[low : high + 1] for low, high in pairwise(cuts)]
+
+
+def _check_pace(walks: list[Route], config: FollowConfig) -> None:
+    seconds = np.array([walk.times[-1] for walk in walks if walk.times is not None])
+    if seconds.sum() > _MAX_WALK_S:
+        raise UserError(
+            f"The people of {config.route} walk for {seconds.sum():,.0f} s, over the limit of {_MAX_WALK_S:,}; "
+            "use a part of it, or name the time's unit, as in `time_ms`."
+        )
+    pace = sum(walk.length_m for walk in walks) / seconds.sum()
+    if pace > config.follower.max_speed:
+        warnings.warn(
+            f"The people of {config.route} walk at {pace:.2f} m/s on average, and will leave behind a follower of "
+            f"{config.follower.max_speed:g} m/s; raise env.follower.max_speed.",
+            stacklevel=2,
+        )
+
+
+def _is_walk(route: Route) -> bool:
+    return route.walked and route.times is not None and route.times[-1] > 0
+
+
 def recorded_episodes(config: FollowConfig, origin: Array | None) -> list[Episode]:
     """The pieces of `config.route`, from `origin` or else each from its own start.
 
     The follower stands at a piece's start, and the leader at the first point a middling `start_gap` away.
+    Pedestrians keep their recorded timing. Any other route is driven at the leader's own speed.
     """
     assert config.route is not None
     episodes: list[Episode] = []
-    for route in read_routes(config.route, config.route_topic):
-        for piece in _pieces(route.points, config.piece_m):
+    routes = read_routes(config.route, config.route_topic)
+    if walks := list(filter(_is_walk, routes)):
+        _check_pace(walks, config)
+    for route in routes:
+        kind = _Walk if _is_walk(route) else Episode
+        for piece in _timed_pieces(route, config) if kind is _Walk else _pieces(route.points, config.piece_m):
             piece = piece - (piece[0] if origin is None else origin)
             away = np.flatnonzero(np.linalg.norm(piece - piece[0], axis=1)[:-1] >= sum(config.start_gap) / 2)
             if len(away):
@@ -132,7 +179,7 @@ def recorded_episodes(config: FollowConfig, origin: Array | None) -> list[Episod
                     for here, there in ((piece[0], piece[start]), (piece[start], ahead))
                 )
                 fields: dict[str, Any] = {"boxes": [], "leader": leader, "follower": follower, "route": piece[start:]}
-                episodes.append(Episode.model_construct(name=str(len(episodes)), **fields))
+                episodes.append(kind.model_construct(name=str(len(episodes)), **fields))
         if len(episodes) > MAX_PIECES:
             raise UserError(f"The route {config.route} has over {MAX_PIECES:,} pieces; use a part of it.")
     if not episodes:

@@ -3,12 +3,17 @@
 import math
 
 from trundle.sim import rng
-from trundle.sim.geometry import clip, to_frame
+from trundle.sim.geometry import clip, norm, to_frame
 from trundle.sim.jit import device, inline
 from trundle.sim.motion import drive
 from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 from trundle.tasks.follow import scene
+
+TIMED = -1
+"""The `phase` of a leader that keeps no schedule, but is at waypoint i after i times `WAYPOINT_S`."""
+WAYPOINT_S = 0.1
+_STANDING = 0.05  # m/s. Slower motion is a tracker's jitter, and says nothing of the heading.
 
 
 @inline
@@ -22,9 +27,30 @@ def _scheduled_speed(world: Record, rule: Record) -> float:
     return clip(rule.leader.max_speed * share + world.boost, 0.0, rule.leader.max_speed)
 
 
+@device
+def _keep_time(world: Record, route: Array, rule: Record) -> None:
+    """Be where the recording was, whatever the leader's limits."""
+    leader, last = world.leader, world.waypoints - 1
+    due = (world.frame + 1) * rule.frame_s / WAYPOINT_S
+    world.waypoint, world.finished = min(int(due) + 1, last), due >= last + rule.frame_s / WAYPOINT_S
+    to, share = world.waypoint, min(due - world.waypoint + 1, 1.0)
+    x = route[to - 1, 0] + share * (route[to, 0] - route[to - 1, 0]) - leader.x
+    y = route[to - 1, 1] + share * (route[to, 1] - route[to - 1, 1]) - leader.y
+    leader.x, leader.y, moved = leader.x + x, leader.y + y, 0.0 if world.finished else norm(x, y)
+    leader.speed, leader.turn_rate = moved / rule.frame_s, 0.0
+    if leader.speed > _STANDING:
+        ahead, left = to_frame(x, y, leader.cos, leader.sin)
+        leader.turn_rate = math.atan2(left, ahead) / rule.frame_s
+        leader.heading, leader.cos, leader.sin = math.atan2(y, x), x / moved, y / moved
+    world.leader_clearance -= moved
+
+
 @inline
 def move(world: Record, route: Array, rule: Record) -> None:
     """One frame toward the next waypoint."""
+    if world.phase == TIMED:
+        _keep_time(world, route, rule)
+        return
     leader, limits = world.leader, rule.leader
     x, y = route[world.waypoint, 0] - leader.x, route[world.waypoint, 1] - leader.y
     while x * x + y * y < limits.reach**2 and not world.finished:

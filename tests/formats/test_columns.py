@@ -60,6 +60,7 @@ def test_prefixes_and_units(table, name, metres, axes):
         ("date time", [[f"2024-03-01 10:00:{t:04.1f}" for t in T]]),
         ("time", [[f"{(23 + (t >= 10)) % 24:02}:{59 * (t < 10):02}:{(50 + t) % 60:04.1f}" for t in T]]),
         ("time,frame,id", [T, 2 * T, ONE]),
+        ("time,tracking,num_people", [T, T % 2, T % 3]),
         ("time,left,right", [T, ONE, ONE]),
         ("# 4 fps\nframe", [4 * T]),
     ],
@@ -68,9 +69,19 @@ def test_clocks(table, header, columns):
     assert is_the_walk(table(f"{header},x,y", *columns, X, Y), timed=True)
 
 
-@pytest.mark.parametrize("note", ["# units: cm\nx,y", "Positions are in centimeters\nx,y", "# x, y in cm"])
-def test_a_unit_in_a_comment(table, note):
-    assert is_the_walk(table(note, X * 100, Y * 100))
+@pytest.mark.parametrize(
+    "note",
+    [
+        "# units: cm\nx,y",
+        "Positions are in centimeters\nx,y",
+        "# x, y in cm",
+        "x_cm,y (cm)\ncm,cm",
+        "# columns: x cm y cm",
+    ],
+)
+@pytest.mark.parametrize("separator", ", ")
+def test_a_unit_above_the_rows(table, note, separator):
+    assert is_the_walk(table(note, X * 100, Y * 100, separator=separator))
 
 
 @pytest.mark.parametrize("note", ["# my route", "Morning run", "# lidar height in cm\nx,y", "Route in yard 3\nx,y"])

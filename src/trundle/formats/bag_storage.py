@@ -108,7 +108,7 @@ class Storage:
         address = self._copy(file, logs).as_uri() if copied else f"{file.absolute().as_uri()}?immutable=1"
         with closing(sqlite3.connect(address, uri=True)) as database:
             database.execute("PRAGMA writable_schema = ON")  # Opens a file that is shorter than it says.
-            topics = {row[0]: row[1:] for row in database.execute("SELECT id, name, type FROM topics")}
+            topics = {key: (name, kind) for key, name, kind in database.execute("SELECT id, name, type FROM topics")}
             yield from ((topic, kind, None, b"") for topic, kind in topics.values())
             ids = ", ".join(str(int(key)) for key, topic in topics.items() if wanted(*topic))
             query = f"SELECT topic_id, timestamp, CASE WHEN topic_id IN ({ids}) THEN data END FROM messages ORDER BY id"

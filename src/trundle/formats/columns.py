@@ -30,8 +30,9 @@ _NO_POSITION = _words(
 )
 _IN_PICTURE = PIXELS | _words("image img screen cell grid")
 _NO_CLOCK = _words("delta d dt step loop cycle lap scan increment cpu compute solve exposure of to zone")
-_WALKERS = _words("pedestrian ped person people human agent track tracking object obj subject participant walker")
-_IDS = _words("id no nr num number idx index")
+_WALKERS = _words("pedestrian ped person human agent subject participant walker")
+_TRACKED = _WALKERS | _words("track tracking object obj robot vehicle")  # The others only with one of `_IDS`.
+_IDS = _words("id no nr number idx index")
 _WIDTH_WORDS = _words("w tr width track lane half dist distance to border edge bound boundary")
 _STATED_UNIT = re.compile(
     r"(?:\bunits?\b\W*(?:(?:are|is|in)\s+)*"
@@ -192,7 +193,7 @@ def unix_s(times: np.ndarray) -> np.ndarray:
 
 
 def _dates(table: Table, column: int) -> np.ndarray | None:
-    times = []
+    times: list[float] = []
     for row in range(len(table.values)):
         text = table.text(row, column)
         try:
@@ -223,7 +224,8 @@ def frame(table: Table) -> int | None:
 def people(table: Table) -> np.ndarray | None:
     """(rows,) a number for whoever each row is about, if a column says so. `ped_id` goes before `id`."""
     named = [set(name.words) for name in names(table)]
-    walkers = [i for i, words in enumerate(named) if words & _WALKERS and words <= _WALKERS | _IDS]
+    allowed = [_TRACKED if words & _IDS else _WALKERS for words in named]
+    walkers = [i for i, words in enumerate(named) if words - _IDS and words - _IDS <= allowed[i]]
     plain = [i for i, words in enumerate(named) if words in ({"id"}, {"pid"}, {"pedid"}, {"trackid"})]
     for index in walkers + plain:
         if np.isfinite(table.values[:, index]).any():

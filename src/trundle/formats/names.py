@@ -89,6 +89,13 @@ def parse_name(written: str) -> Name:
     return Name(tuple(words), unit)
 
 
+def with_unit(name: str, unit: str) -> str:
+    """A name joined with its cell in a row of units."""
+    own = parse_name(name).unit
+    factors = LENGTHS | DURATIONS
+    return f"{name} ({unit})" if unit and factors.get(unit, unit) != factors.get(own, own) else name
+
+
 def is_column_name(cell: str) -> bool:
     """Whether a cell could name a column of a route or track, and so belongs to a header."""
     return len(cell) < 80 and any(

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 
 from trundle.errors import UserError
 from trundle.files import read_text
-from trundle.formats.names import UNITS, is_column_name
+from trundle.formats.names import LENGTHS, UNITS, is_column_name, with_unit
 
 LIMIT_MB = 128
 MAX_ROWS = 2_000_000
@@ -22,10 +23,12 @@ MAX_CELLS = 32_000_000
 MAX_LINE = 16_384
 
 _SEPARATORS = "\t;|, "  # A space stands for any run of white space. It is last, since it also splits at tabs.
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \u00a0\u202f])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(\1\d{3})*(?!\1)([.,]\d+)?")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,250 is a thousand and more, or one and a quarter.
 _DECIMAL = re.compile(r"[-+]?(?:\d*|[\d.]+(?=,)|[\d,]+(?=\.))([.,])\d+(?:[eE][-+]?\d+)?")
 _COMMENT = re.compile(r'[ "]*(#(?![A-Z/0]+[!?]|N/A)|%|//|```)')  # A spreadsheet's #DIV/0! is no comment.
+_LABEL = re.compile(r"^[#%/ ]*((columns|fields|format)\s*:)?", re.I)
+_SPACED_UNIT = re.compile(rf"(?<=\w)\s+(?=[(\[])|(?<=[xyz])\s+(?:in\s+)?(?=({'|'.join(sorted(LENGTHS))})\b)", re.I)
 _ONE_CELL = re.compile(r'"([^"]*)"')
 _EMPTY = ' \t\u00a0,;|"\x1a'
 
@@ -116,7 +119,7 @@ def _number(cell: str, decimal: str = ",") -> float:
             return float(cell)
         except ValueError:
             pass
-    cell = cell.replace("\u2212", "-")
+    cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
     if grouped := _GROUPED.fullmatch(cell):
         if not _AMBIGUOUS.fullmatch(cell) or decimal not in ("", grouped[1]):
             cell = cell.replace(grouped[1], "")
@@ -163,9 +166,10 @@ def _header(above: Sequence[tuple[int, str]], separator: str, width: int, source
     units: list[str] = []
     for number, line in reversed(above):
         comment = bool(_COMMENT.match(line))
-        line = line.lstrip("#%/ ") if comment else line
-        spaced = re.sub(r"(?<=\w)\s+(?=[(\[])", "", line)  # `x (m)` is one name.
-        splits = [_cells(spaced if mark == " " else line, mark) for mark in (separator, ",", " ")]
+        line = _LABEL.sub("", line) if comment else line
+        glued = _SPACED_UNIT.sub("_", line)  # Between spaces, `x (m)` and `x feet` are one name each.
+        splits = [_cells(glued if separator == " " else line, separator), _cells(line, ",")]
+        splits += [_cells(line, " "), _cells(glued, " ")]
         # Between separators, the last columns may have names and no values.
         fitting = [names for names in splits if len(names) == width]
         names = splits[0] if separator != " " and len(splits[0]) > width else next(iter(fitting), splits[0])
@@ -178,8 +182,8 @@ def _header(above: Sequence[tuple[int, str]], separator: str, width: int, source
         elif len(names) == width or (len(names) > width and separator != " "):
             if known or (names == splits[0] and not (comment and separator == " ")):  # Or else it is a title.
                 units += [""] * len(names)
-                return [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=False)]
-        elif not comment and (known >= 2 or (units and len(names) >= 2)):
+                return list(map(with_unit, names, units))
+        elif len(names) >= 2 and (known == len(names) if comment else known >= 2 or units):
             raise UserError(
                 f"Line {number} of the {source} names {len(names)} columns ({', '.join(names)[:200]}) and the rows "
                 f"have {width}; give each column one name, with no space in it."
@@ -207,7 +211,7 @@ def parse_table(lines: list[str], source: str) -> Table:
         raise UserError(f"The {source} has a line of over {MAX_LINE:,} characters; put one point on a line.")
     separator, decimal, width = _dialect(lines)
     if not (first := width and _first_row(_rows(lines, separator, source), width)):
-        raise UserError(f"The {source} has no rows of numbers; give it one point on each line.")
+        raise UserError(f"The {source} has no rows of numbers; give it x and y on each line, with no units after them.")
     above = [(n, line) for n, line in enumerate(lines[: first - 1], 1) if line.strip(_EMPTY)][-200:]
     header = _header(above, separator, width, source)
     width = len(header) or width
@@ -219,7 +223,7 @@ def parse_table(lines: list[str], source: str) -> Table:
     notes = [line for _, line in above]
     flat, starts, margin, repeated = array("d"), array("q"), width, set(notes)
     for line, cells in _rows(lines, separator, source, first - 1):
-        if lines[line - 1] in repeated or not cells:  # Files that were joined end to end repeat their header.
+        if not cells or (starts and lines[line - 1] in repeated):  # Joined files repeat their header.
             continue
         # With names and separators, a row may end in empty cells or a remark. Otherwise none shows as the odd one.
         if len(cells) != width and not (header and separator != " " and not _numbers(cells[width:])):
@@ -231,7 +235,5 @@ def parse_table(lines: list[str], source: str) -> Table:
         starts.append(line)
         if margin:  # A sheet that begins in column B has empty columns on its left.
             margin = min(margin, next(index for index, cell in enumerate(cells) if cell))
-    if not starts:
-        raise UserError(f"The {source} has no rows of numbers; give it one point on each line.")
     values = np.frombuffer(flat).reshape(-1, width)[:, margin:]
     return Table(source, tuple(header[margin:]), notes, values, np.array(starts), lines, separator, margin)

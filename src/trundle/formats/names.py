@@ -71,7 +71,7 @@ def split_words(text: str) -> list[str]:
 
 
 def parse_name(written: str) -> Name:
-    if bracketed := re.fullmatch(r"(.+?)([(\[{<].*[)\]}>])\s*", written):
+    if bracketed := re.fullmatch(r"(.[^(\[{<]*)([(\[{<].*[)\]}>])\s*", written):
         words, inside = split_words(bracketed[1]), split_words(bracketed[2])
         if len(inside) == 1 and inside[0] in AXES:  # As in `position[x]`.
             return Name((*words, *inside), "")

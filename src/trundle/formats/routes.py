@@ -18,7 +18,7 @@ from trundle.formats.table import Table, parse_table, read_lines
 
 PEDESTRIAN_ROW_S = 0.4
 _PEDESTRIAN_ROW_FRAMES = (6, 10, 12)  # What 0.4 s is at 15, 25 and 30 frames a second, as ETH/UCY's scenes have it.
-_RATE = r"(\d+(?:[.,]\d+)?)"
+_RATE = r"(?<![\d.])(\d+(?:[.,]\d+)?)"
 _STATED_RATE = re.compile(
     rf"(?:frame[ _-]?rate|\bfps|frames[ _]per[ _]second)(?:\W*(?:fps|hz|is|of))?[\s:=,;|\])\"]*{_RATE}"
     rf"|{_RATE}\s*(?:fps|hz|frames\s*(?:per|a|/)\s*s)",

@@ -1,5 +1,7 @@
 PYTHON ?= python3
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
+TORCH := $(shell grep '^torch==' constraints.txt)
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: demo test lint
@@ -23,10 +25,15 @@ lint: .venv/.dev
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/.plain: pyproject.toml constraints.txt | $(BIN)/pip
+# On Linux, PyPI's torch brings 3 GB of CUDA libraries. Take the CPU build: from pip's own sources if they have it.
+.venv/.torch: constraints.txt | $(BIN)/pip
+	$(INSTALL) --no-deps '$(TORCH)+cpu' 2>/dev/null || $(INSTALL) --no-deps --index-url $(TORCH_INDEX) '$(TORCH)'
+	touch $@
+
+.venv/.plain: pyproject.toml .venv/.torch
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.dev: pyproject.toml .venv/.torch
 	$(INSTALL) --editable '.[dev]'
 	touch $@ .venv/.plain

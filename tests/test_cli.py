@@ -35,6 +35,7 @@ def test_help_and_import_load_neither_torch_nor_numba():
         ("train follow --config absent.toml", "does not exist"),
         ("train follow --config cut.toml", "not valid TOML"),
         ("train CartPole-v1", "continuous"),
+        ("train Pendulum-v1 --env.weights.speed 1", "none to choose from"),
         ("eval cut.toml", "not a whole ONNX policy"),
         ("eval pretrained:follow --task navigate", "is for follow"),
         ("eval pretrained:follow --env.sensors rays", "settings that it was trained with"),
@@ -149,6 +150,12 @@ def test_absurd_sizes_are_refused(cli, tmp_path, flags, text, cause):
     (config := tmp_path / "config.toml").write_text(text)
     result = cli("train", "waypoints", "--out", tmp_path / "run", "--config", config, *flags.split())
     assert result.code == 2 and cause in result.err and len(result.err) < 500
+
+
+def test_running_out_of_memory_is_one_sentence(cli, monkeypatch):
+    monkeypatch.setattr("trundle.evaluate.api.score", lambda *_, **__: bytes(2**62))
+    result = cli("eval", "pretrained:follow")
+    assert result.code == 2 and "too little memory" in result.err
 
 
 def test_help_prints_in_a_windows_code_page(monkeypatch):

@@ -125,6 +125,8 @@ def test_a_killed_workers_run_goes_on_elsewhere(cluster, namespaces, small, writ
     Path("input").mkdir()
     Path("input/note.txt").write_text("sent along")
     settings = {"env": {"terms": {"stall": 1}}, "report": {"episodes": 4}, "tests": {"more": {"episodes": 9}}}
+    Path("hall.map").write_text("type octile\nheight 9\nwidth 9\nmap\n" + "....@....\n" * 6 + ".........\n" * 3)
+    settings["env"] |= {"map": str(Path("hall.map").absolute()), "start": [1, 7], "goal": [8, 7]}  # Not in `files`.
     shutil.copy(write_toml(small(settings, seeds=[0, 1], files=["input"])), "both.toml")
 
     command = "sweep", "both.toml", "--plugin", "stalling.py", "--ray", f"{HEAD}:6379", "--out", "there"

@@ -67,6 +67,11 @@ def main(argv: list[str] | None = None) -> int:
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print(
+            "error: This machine has too little memory for that; ask for fewer worlds or less input.", file=sys.stderr
+        )
+        return 2
     except BrokenPipeError:
         return 1
     except OSError as error:

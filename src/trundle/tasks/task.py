@@ -112,8 +112,8 @@ class GymConfig(TaskConfig):
     """Keyword arguments for `gymnasium.make`."""
 
     def unused(self) -> dict[str, str]:
-        reason = f"{self.id} makes its own worlds and rewards"
-        return dict.fromkeys(("pool", "renew_steps", "weights"), reason)
+        reason = f"{self.id} makes its own worlds"
+        return dict.fromkeys(("pool", "renew_steps"), reason)
 
 
 def get_task(name: str) -> Task:

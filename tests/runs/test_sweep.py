@@ -12,7 +12,7 @@ import trundle
 from trundle.runs.config import resolve
 from trundle.runs.folder import locked
 from trundle.runs.sweep_plan import read_plan
-from trundle.runs.sweep_results import Result, _score, interval, write_results
+from trundle.runs.sweep_results import Result, _score, collect, interval, write_results
 
 ROOT = Path(__file__).parents[2]
 TROUBLE = """
@@ -197,3 +197,16 @@ def test_the_manuals_table_comes_from_the_runs(write_toml, tmp_path):
     assert "| `paper-b` | `rays` | 77 | **61.0** (59, 61, 63) | **61.0** (59, 61, 63) |" in text
     assert "7 of the 9" in text and "27 CPU-minutes" in text
     assert "in 3 by the mean, and in 0 for every pair of seeds" in text
+
+
+def test_rewards_compare_though_a_run_was_scored_by_its_own_weights(small, write_toml, tmp_path):
+    settings = small(env={"weights": {"length": -5}}, report={"episodes": 3})
+    [job] = read_plan(write_toml(settings), tmp_path).jobs
+    trundle.train(out=job.folder.path, **settings)
+    expected = {test: score["mean_reward"] for test, score in collect(job, {}, None).scores.items()}
+    # As version 0.1 left it.
+    job.folder.metrics.write_text(job.folder.metrics.read_text().replace("validation/mean_reward", "other"))
+    as_trained = trundle.score(job.folder.path, episodes=3, env=settings["env"]).to_json()
+    job.folder.write_result(job.folder.read_result()["best_step"], as_trained)
+    again = {test: score["mean_reward"] for test, score in collect(job, {}, None).scores.items()}
+    assert again == pytest.approx(expected, rel=1e-4) and as_trained["mean_reward"] < 2 * expected["test"]

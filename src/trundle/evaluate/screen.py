@@ -3,7 +3,6 @@
 import functools
 import re
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import cv2
@@ -22,7 +21,7 @@ _FONT_SIZE, _LINE, _MARGIN = 14, 20, 8
 @functools.cache
 def _font() -> ImageFont.FreeTypeFont:
     """Monospaced, so that changing figures stand still."""
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSansMono.ttf"), _FONT_SIZE)
+    return ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSansMono.ttf", _FONT_SIZE)
 
 
 @functools.lru_cache(maxsize=16)

@@ -34,6 +34,20 @@ def to_frame(x: float, y: float, cos: float, sin: float) -> tuple[float, float]:
 
 
 @portable
+def compose(pose: tuple[float, float, float], move: tuple[float, float, float]) -> tuple[float, float, float]:
+    """The x, y and heading reached from `pose` by a `move` given in its own frame."""
+    x, y = to_frame(move[0], move[1], math.cos(pose[2]), -math.sin(pose[2]))
+    return pose[0] + x, pose[1] + y, pose[2] + move[2]
+
+
+@portable
+def relative(pose: tuple[float, float, float], origin: tuple[float, float, float]) -> tuple[float, float, float]:
+    """A pose in the frame of another: the move that `compose` would take."""
+    x, y = to_frame(pose[0] - origin[0], pose[1] - origin[1], math.cos(origin[2]), math.sin(origin[2]))
+    return x, y, wrap(pose[2] - origin[2])
+
+
+@portable
 def ray_box(x: float, y: float, dx: float, dy: float, half_x: float, half_y: float) -> float:
     """Distance to the axis-aligned box centred on the origin; 0 from inside."""
     over_x = 1.0 / (dx if abs(dx) > 1e-12 else 1e-12)

@@ -1,0 +1,1 @@
+"""A robot's body, limits, motion and delay."""

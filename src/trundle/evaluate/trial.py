@@ -133,18 +133,12 @@ def _find_task(name: str, policy: Policy | str, task: str | None) -> Task:
     return found
 
 
-def _departures(settings: Layer, base: Layer) -> dict[str, Any]:
-    return {
-        key: _departures(value, base[key]) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in settings.items()
-        if value != base.get(key)
-    }
-
-
 def configure(
     task: Task, preset: str | None, own: Layer, suite: str | Path | None, env: Layer
 ) -> tuple[TaskConfig, Suite | None]:
     """A task's settings and the suite's episodes. The suite's rules go over `own`, and `env` over both."""
+    if env.get("map"):  # One picture's scale says nothing of another's.
+        own = {key: value for key, value in own.items() if key != "pixel_m"}
     config = task.configure(preset, own, env, prefix="env.")
     if suite is None:
         return config, None
@@ -155,6 +149,7 @@ def configure(
 def check_given(config: TaskConfig, env: Layer) -> None:
     """Refuse flags that would have no effect on scored episodes. A config file may serve training too."""
     training = dict.fromkeys(("pool", "renew_steps"), "only training draws from a pool of worlds")
+    training |= dict.fromkeys(("roughen", "stride", "drills"), "it acts in training alone")
     refuse_unused(env, training | config.unused(), "env.")
 
 
@@ -190,7 +185,7 @@ def prepare(
             with contextlib.suppress(UserError):  # The original may be anything by now.
                 sources += [Path(record.path), *files_read(setting, Path(record.path))]
         if chosen:  # The policy keeps its sensors and the like, and the new preset decides the rest.
-            own = _departures(own, found.configure(loaded.preset).model_dump(mode="json"))
+            own = found.configure(loaded.preset, own).departures(found.configure(loaded.preset))
         chosen = chosen or loaded.preset
     resolved, episodes = configure(found, chosen, own, suite, given["env"])
     check_given(resolved, settings.get("env") or {})

@@ -45,8 +45,8 @@ class PPOConfig(LearnerConfig):
     optimiser: Literal["adam", "soap"] = "adam"
     """SOAP is Adam in axes fitted to each layer's gradients. It costs a little more, and pays in long runs."""
     mirror: bool = False
-    """Learn from each step's mirror image too, at little cost. It acts in follow and for navigate's classic
-    vehicle, unless you add reward terms."""
+    """Learn from each step's mirror image too, at little cost. It acts in follow and navigate, unless you
+    add reward terms or mount the lidar to one side."""
     anneal: bool = True
     """Lower the learning rate in a straight line to 0 at the last step."""
     gae_lambda: float = Field(0.95, ge=0, le=1)

@@ -9,7 +9,7 @@ from trundle.errors import UserError
 from trundle.inputs import fingerprint, input_files
 from trundle.runs.config import RunConfig, resolve
 from trundle.runs.folder import RunFolder
-from trundle.settings import Layer, describe, flatten, merge, nest
+from trundle.settings import Layer, describe, flatten, merge
 from trundle.tasks.task import GYM_IDS, get_task
 
 _NETWORK = ("hidden", "activation", "state_std")
@@ -59,10 +59,9 @@ def resolve_new(*layers: Layer) -> RunConfig:
         raise UserError(f"The run in {given['init']} is for {source.task}, not {task}; give --init a run of {task}.")
     if task == source.task:
         # Only what the source changed in its preset, so that another preset can decide the rest.
-        usual = _values(resolve({"task": source.task, "preset": source.preset, "algo": source.algo}))
-        changed = {name: value for name, value in _values(source).items() if value != usual.get(name)}
+        usual = resolve({"task": source.task, "preset": source.preset, "algo": source.algo})
         replaced = flatten(given["env"]) if isinstance(given.get("env"), dict) else {}
-        env = RunFolder(given["init"]).inputs().redirect(nest(changed).get("env", {}), replaced)
+        env = RunFolder(given["init"]).inputs().redirect(source.env.departures(usual.env), replaced)
         inherited |= {"preset": source.preset, "env": env}
     config = resolve(inherited, *layers)
     if config.algo != source.algo:

@@ -27,6 +27,14 @@ class MapSettings(Settings):
     pixel_m: float | None = Field(None, ge=MIN_RESOLUTION, le=MAX_RESOLUTION)
     """Metres along a pixel of a map that is only a picture. White is free, and anything darker blocks."""
 
+    def unused_by_map(self) -> dict[str, str]:
+        """As `TaskConfig.unused`."""
+        if self.map is None:
+            return dict.fromkeys(MapSettings.model_fields.keys() - {"map"}, "there is no map")
+        suffix = self.map.suffix.lower()
+        unused = {} if suffix == ".map" else {"cell_m": "the map is no MovingAI grid"}
+        return unused if suffix in (".yaml", ".yml") else unused | {"obey_free_thresh": "the map is no ROS map"}
+
 
 def load_grid(settings: MapSettings) -> Grid:
     """The grid of `settings.map`, or `no_grid()`. Simulators on the same map share it: do not write to it."""

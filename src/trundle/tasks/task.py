@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import Field
 
 from trundle.errors import UserError, unknown
-from trundle.settings import Layer, Settings, build
+from trundle.settings import Layer, Settings, build, flatten, is_within, nest
 from trundle.sim.portable import Array
 
 if TYPE_CHECKING:
@@ -51,6 +51,13 @@ class TaskConfig(Settings):
         A user who gives one gets an error. A stored run or policy holds them all, and is not checked.
         """
         return {}
+
+    def departures(self, base: "TaskConfig") -> dict[str, Any]:
+        """The settings that have an effect and are not those of `base`, as nested tables."""
+        usual, unused = flatten(base.model_dump(mode="json")), self.unused()
+        changed = flatten(self.model_dump(mode="json")).items()
+        acting = ((name, value) for name, value in changed if not any(is_within(name, group) for group in unused))
+        return nest({name: value for name, value in acting if value != usual.get(name)})
 
 
 @dataclass(frozen=True)

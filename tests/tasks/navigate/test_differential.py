@@ -13,6 +13,7 @@ EXACT = {
     "world": "empty",
     "start": (0, 0, 0),
     "goal": (9, 0),
+    "guard": False,
     "robot": {"delay": 0, "gain": 1, "odometry_noise": 0, "pose_noise": 0},
     "lidar": {"noise": 0, "dropout": 0},
 }
@@ -63,7 +64,7 @@ def test_beams_run_from_right_to_left_from_the_mount(exact):
     lidar = {"beams": 3, "sectors": 3, "field": 1.5 * math.pi, "mount": (0.1, 0.05, math.pi / 2)}
     simulator = exact("turtlebot4", lidar=lidar, obstacles={"boxes": [(1, -5, 2, 5), (-5, 2, 0.5, 3)]})
     np.testing.assert_allclose(simulator.batch.ranges[0], [0.9, 1.95, 3.0], atol=1e-5)
-    ahead = 1.0 - math.sqrt(0.165**2 - 0.05**2)
+    ahead = 1.0 - math.sqrt(0.171**2 - 0.05**2)
     assert simulator.obs[0, 0] == pytest.approx(0.4 / (0.4 + ahead), abs=1e-3)
 
 
@@ -76,7 +77,7 @@ def test_free_runs_are_how_far_the_body_could_drive_each_way(exact):
         along = np.linspace(0, 3, 301)
         gaps = np.abs(along[:, None] * np.exp(1j * angle) - [complex(*post) for post in posts]).min(axis=1)
         # Only the nearest return of a post counts, and that is up to 0.02 m from its centre.
-        soonest, latest = (np.append(along[gaps < 0.165 + slack], 3)[0] for slack in (0.02, -0.02))
+        soonest, latest = (np.append(along[gaps < 0.171 + slack], 3)[0] for slack in (0.02, -0.02))
         assert soonest - 0.011 <= run <= latest + 0.011
     assert 5 < (runs < 2).sum() < 12
 
@@ -127,7 +128,7 @@ def test_people_walk_in_free_space_are_seen_and_spare_a_standing_robot(exact, sa
         ({"lidar": {"field": 270}}, "270 degrees is 4.712"),
         ({"lidar": {"beams": 10}}, "lower sectors"),
         ({"robot": {"delay": (0.2, 0.1)}}, "least, most"),
-        ({"robot": {"delay": 5}}, "over 7 steps"),
+        ({"robot": {"delay": 20}}, "over 62 steps"),
         ({"robot": {"footprint": 0}}, "greater than 0"),
         ({"bearing": "unsigned"}, "no setting bearing"),
     ],
@@ -135,3 +136,34 @@ def test_people_walk_in_free_space_are_seen_and_spare_a_standing_robot(exact, sa
 def test_impossible_robots_are_refused(started, settings, words):
     with pytest.raises(UserError, match=words):
         started("turtlebot4", **settings)
+
+
+def test_the_policy_is_shown_the_moment_at_which_its_command_will_act(exact):
+    wall = {"obstacles": {"boxes": [(3, -5, 4, 5)]}}
+    late, prompt = exact("jackal", **wall, robot={"delay": 0.3}), exact("jackal", **wall)
+    for _ in range(8):
+        late.step([(0.2, 0.1)]), prompt.step([(0.2, 0.1)])
+    assert prompt.state.x[0] - late.state.x[0] == pytest.approx(0.3, abs=0.02)
+    np.testing.assert_allclose(late.state.expected, prompt.state.believed, atol=0.01)
+    assert np.abs(late.obs - prompt.obs).mean() < 0.005
+
+
+@pytest.mark.parametrize("guard", [True, False])
+def test_the_guard_holds_the_robot_back_and_is_counted(exact, guard):
+    simulator = exact("jackal", guard=guard, obstacles={"boxes": [(2, -3, 2.2, 3)]}, robot={"delay": 0.3})
+    assert drive(simulator, (1, 0)) == ("timeout" if guard else "collision")
+    assert simulator.explain(0) == ("stood" if guard else "obstacle")
+    share = simulator.summarise(simulator.measures(), np.zeros(1, bool)).get("guard_share")
+    assert share > 0.9 if guard else share is None
+
+
+def test_a_map_has_clutter_that_its_paths_do_not_know_of(started, save_map, rooms):
+    settings = {"worlds": 20, "map": save_map(rooms)}
+    cluttered, bare = started(**settings), started(**settings, clutter=0)
+    assert (cluttered.batch.courses["parts"] > 0).mean() > 0.5 and not bare.batch.courses["parts"].any()
+    np.testing.assert_array_equal(cluttered.batch.paths, bare.batch.paths)
+
+
+def test_a_collision_says_what_was_hit(exact, save_map, rooms):
+    simulator = exact("turtlebot4", map=save_map(rooms), start=(4, 4, 0), goal=(9, 4), clutter=0)
+    assert drive(simulator, (1, 0)) == "collision" and simulator.explain(0) == "wall"

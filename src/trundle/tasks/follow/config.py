@@ -269,6 +269,8 @@ class FollowConfig(TaskConfig, MapSettings):
     """A limit in steps, in place of the time limit. The paper's text says 10,000."""
     bodies: Literal["boxes", "rectangles"] = "boxes"
     """Robots collide and are seen as the upright box round their turned body, or as that body."""
+    guard: bool = False
+    """Cut each command down to one from which the follower can still stop, as a pilot does. On in `field`."""
     spacing: Size = 3.0
     """See `weights.spacing` (m)."""
     weights: Weights = Weights()
@@ -291,6 +293,22 @@ class FollowConfig(TaskConfig, MapSettings):
         if round(self.faults.lag[1] / self.frame_s) >= LAG_FRAMES:
             raise ValueError(f"env.faults.lag must be under {LAG_FRAMES} frames; lower it or raise env.frame_s")
         return self
+
+    def unused(self) -> dict[str, str]:
+        arena = [f"arena.{name}" for name in Arena.model_fields if name != "cell" or not self.map or self.route]
+        rules = [
+            (self.sensors == "full", ["radar"], "sensors is full"),
+            (self.sensors != "full" and not self.guard, ["scanner", "faults.drift"], "sensors is not full"),
+            (self.sensors != "lidar", ["lidar"], "sensors is not lidar"),
+            (self.sensors != "rays", ["rays"], "sensors is not rays"),
+            (self.map or self.route, ["rocks", *arena], "the map or route takes the place of the arena"),
+            (self.route, ["goals"], "the leader drives a recorded route"),
+            (not self.route, ["route_topic", "piece_m"], "there is no recorded route"),
+            (not self.faults.missed, ["faults.longest_gap"], "faults.missed is 0"),
+            (not self.movers.count, ["movers.radius", "movers.speed", "movers.reach"], "movers.count is 0"),
+            (self.step_limit, ["time_limit"], "step_limit takes its place"),
+        ]
+        return {name: reason for applies, names, reason in rules if applies for name in names} | self.unused_by_map()
 
     def for_split(self, split: Split) -> Self:
         """The settings with what is for training alone applied, or else taken out."""
@@ -317,8 +335,9 @@ TASK = Task(
         "paper-c": {"goals": 3},
         "field": {
             "bodies": "rectangles",
+            "guard": True,
             "movers": {"count": 3},
-            "faults": {"line_of_sight": True, "leader_noise": 0.1, "missed": 0.1, "drift": 0.02, "lag": (0.1, 0.2)},
+            "faults": {"line_of_sight": True, "leader_noise": 0.1, "missed": 0.1, "drift": 0.02, "lag": (0.0, 0.5)},
         },
     },
     "trundle.tasks.follow.simulator:FollowSimulator",

@@ -9,7 +9,7 @@ import numpy as np
 
 from trundle.sim import occupancy
 from trundle.sim.geometry import FAR, bounds, norm, ray_box, ray_circle, rectangle_meets_box, to_frame
-from trundle.sim.jit import device, inline, lowest_bit, whole
+from trundle.sim.jit import device, inline, kernel, lowest_bit, whole
 from trundle.sim.occupancy import Grid
 from trundle.sim.portable import Array, Record
 
@@ -110,6 +110,17 @@ def mover_gap(world: Record, rule: Record) -> float:
         gap = norm(max(abs(x) - 0.5 * rule.follower.length, 0.0), max(abs(y) - 0.5 * rule.follower.width, 0.0))
         nearest = min(nearest, gap - rule.movers.radius)
     return nearest
+
+
+@kernel
+def touching(state: Array, rules: Array, index: int) -> int:
+    """What a follower that has collided touches: 0 the leader, 1 a mover, 2 the border, 3 an obstacle."""
+    world, rule = state[index], rules[0]
+    if robots_touch(world, rule):
+        return 0
+    return (
+        1 if mover_gap(world, rule) <= 0.0 else 2 if inside_by(world, world.follower.x, world.follower.y) < 0.0 else 3
+    )
 
 
 @device

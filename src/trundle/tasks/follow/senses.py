@@ -5,11 +5,13 @@ metres it lies *back* from the leader. `rule` has the config's `follower`, `zone
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
+from trundle.control.guard import Limits, make_limits
 from trundle.sim.geometry import clip, norm, to_frame
-from trundle.sim.portable import Array, Record, portable
+from trundle.sim.portable import Array, Numbers, Record, portable
 
 TRACK_POINTS = 128
 TRACK_SPACING = 0.25
@@ -38,8 +40,17 @@ _WANDER = 0.03  # m²/s³: how fast the leader's velocity is taken to change.
 _COAST_S = 1.5
 
 
+def guard_limits(follower: Mapping[str, float], max_range: float) -> Limits:
+    """From the settings in `env.follower`."""
+    body, accelerations = (
+        (follower["length"] / 2, follower["width"] / 2, 0.0),
+        (follower["acceleration"], follower["turn_change"]),
+    )
+    return make_limits(body, follower["max_speed"], accelerations, (0.0, 0.0), (0.0, max_range))
+
+
 @portable
-def command(action: Array, limits: Record) -> tuple[float, float]:
+def command(action: Numbers, limits: Record) -> tuple[float, float]:
     """An action in [-1, 1] as m/s and rad/s."""
     return 0.5 * (action[0] + 1.0) * limits.max_speed, action[1] * limits.max_turn
 

@@ -12,9 +12,9 @@ from gymnasium import spaces
 from trundle.settings import Layer
 from trundle.sim.portable import Array
 from trundle.sim.shapes import fan
-from trundle.tasks.follow import full_sensors, given, judge, mirror, paper_sensors, senses, step
+from trundle.tasks.follow import full_sensors, given, guarding, judge, mirror, paper_sensors, scene, senses, step
 from trundle.tasks.follow.config import FollowConfig
-from trundle.tasks.follow.state import LEADER_CRASH, OUTCOMES, empty_layouts, make_rules
+from trundle.tasks.follow.state import COLLISION, LEADER_CRASH, OUTCOMES, empty_layouts, make_rules
 from trundle.tasks.follow.worlds import Worlds
 from trundle.tasks.reflections import Reflection
 from trundle.tasks.simulator import RUNNING, Simulator, fields
@@ -22,6 +22,7 @@ from trundle.tasks.task import Split, Suite
 from trundle.threads import split as in_parallel
 
 _BOUND = 1e4  # Of observations in metres.
+_HIT = ("leader", "mover", "border", "obstacle")  # As `scene.touching` numbers them.
 
 
 class FollowSimulator(Simulator[FollowConfig]):
@@ -42,6 +43,7 @@ class FollowSimulator(Simulator[FollowConfig]):
         self.state = self.live.state
         longest = config.seconds * config.leader.max_speed + max(config.start_gap[1], 2 * config.zone.max_d)
         self.trails = np.zeros((num_worlds, 2, math.ceil(min(longest, 5000) / judge.SPACING) + 2), np.float32)
+        self.guard = guarding.make_kit(config, num_worlds) if config.guard else None
         self.angles = paper_sensors.beam_angles(config)
         if config.sensors == "full":
             self.memories = np.zeros(num_worlds, senses.MEMORY)
@@ -80,8 +82,11 @@ class FollowSimulator(Simulator[FollowConfig]):
         in_parallel(self._advance_share, len(running), running, actions, grain=96)
 
     def _advance_share(self, first: int, stop: int, worlds: Array, actions: Array) -> None:
-        scene = self.live, self.trails, self.worlds.grid, self.rules
-        step.advance(first, stop, worlds, *scene, actions, self.terms, self.outcome)
+        batch = self.live, self.trails, self.worlds.grid, self.rules
+        if self.guard:
+            guarding.cut(first, stop, worlds, self.live, self.worlds.grid, self.rules, self.guard, actions)
+        allowed = self.guard.allowed if self.guard else actions
+        step.advance(first, stop, worlds, *batch, actions, allowed, self.terms, self.outcome)
         self._sense(first, stop, worlds)
 
     def _sense(self, first: int, stop: int, worlds: Array) -> None:
@@ -95,6 +100,8 @@ class FollowSimulator(Simulator[FollowConfig]):
 
     def arrays(self) -> dict[str, Array]:
         arrays = super().arrays() | {"boxes": self.live.boxes, "route": self.live.route, "trails": self.trails}
+        if self.guard:
+            arrays |= fields("guard", self.guard.state)
         if self.config.sensors != "full":
             return arrays | {"history": self.kit.history, "posts": self.kit.posts}
         return arrays | fields("memory", self.memories) | {"ranges": self.ranges}
@@ -123,13 +130,21 @@ class FollowSimulator(Simulator[FollowConfig]):
         return "on the bridge" if near and not (self.config.map or self.config.route) else "in the open"
 
     def measures(self) -> dict[str, Array]:
-        return {"leader_crash": self.outcome == LEADER_CRASH}
+        hit = [self._what_was_hit(world) if crashed else "" for world, crashed in enumerate(self.outcome == COLLISION)]
+        measures = {"leader_crash": self.outcome == LEADER_CRASH, "hit": np.array(hit), "steps": self.state["steps"]}
+        return measures | ({"guarded": self.guard.state["guarded"]} if self.guard else {})
+
+    def _what_was_hit(self, world: int) -> str:
+        return _HIT[scene.touching(self.state, self.rules, world)]
 
     def summarise(self, measures: Mapping[str, Array], success: Array) -> dict[str, float | None]:
         fair = success[~measures["leader_crash"]]
-        if len(fair) == len(success):
-            return {}
-        return {"success_rate_without_leader_crashes": float(fair.mean()) if len(fair) else None}
+        summary: dict[str, float | None] = {f"collisions_{name}": int((measures["hit"] == name).sum()) for name in _HIT}
+        if self.guard:
+            summary["guard_share"] = float(measures["guarded"].sum() / measures["steps"].sum())
+        if len(fair) < len(success):
+            summary["success_rate_without_leader_crashes"] = float(fair.mean()) if len(fair) else None
+        return summary
 
     def mirror(self) -> dict[str, Reflection]:
         return mirror.reflections(self.config)

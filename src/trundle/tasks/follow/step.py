@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from trundle.sim import rng
 from trundle.sim.geometry import norm, to_frame
 from trundle.sim.jit import borrow, device, inline, kernel, prefetch
@@ -145,10 +147,11 @@ def advance(
     grid: Grid | None,
     rules: Array,
     actions: Array,
+    allowed: Array,
     terms: Array,
     outcomes: Array,
 ) -> None:
-    """Take one step in `worlds[first:stop]`."""
+    """Take one step in `worlds[first:stop]`. The wheels get `allowed`: what the guard, if any, left of `actions`."""
     all_boxes, routes, trails, rule = borrow(live.boxes), borrow(live.route), borrow(trails), rules[0]
     state = borrow(live.state)
     for at in range(first, stop):
@@ -162,7 +165,7 @@ def advance(
         follower, outcome = world.follower, 0
         x, y, heading, cos, sin = follower.x, follower.y, follower.heading, follower.cos, follower.sin
         world.action[0], world.action[1] = actions[index, 0], actions[index, 1]
-        speed, turn = command(world.action, rule.follower)
+        speed, turn = command((np.float64(allowed[index, 0]), np.float64(allowed[index, 1])), rule.follower)
         for _ in range(rng.integer(world.rng, rule.frames[0], rule.frames[1])):
             outcome = _frame(world, boxes, route, trail, grid, rule, speed, turn)
             if outcome:

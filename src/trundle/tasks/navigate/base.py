@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trundle.sim import shapes
+from trundle.sim import occupancy, rng, shapes
 from trundle.sim.portable import Array
 from trundle.tasks.navigate import barn, drawing, episode, suites
 from trundle.tasks.navigate.config import NavigateConfig
@@ -34,6 +34,8 @@ class NavigateSimulator(Simulator[NavigateConfig]):
     truncations = ("timeout", "strayed")
 
     max_speed: float
+    body: tuple[float, float, float] = (0.0, 0.0, 0.5)
+    """What collides: half length, half width and radius."""
     mount: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """The lidar's forward, left and yaw in the robot's frame."""
 
@@ -64,10 +66,11 @@ class NavigateSimulator(Simulator[NavigateConfig]):
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
         if self.suite is not None:
-            for world, number in zip(worlds, ids, strict=True):
+            for world, number, stream in zip(worlds, ids, rng.keys(keys)[:, None], strict=True):
                 course = self.suite.episodes[number]
-                planned = self.maker.plan(course) if isinstance(self.maker, MapMaker) else course
-                self.maker.put(self._courses, world, planned)
+                if isinstance(self.maker, MapMaker):
+                    course = self.maker.clutter(self.maker.plan(course), stream)
+                self.maker.put(self._courses, world, course)
         else:
             slots = self.pool_slots(ids, lambda slots, keys: self._make(slots, keys, ids))
             for held, pooled in zip(self._courses, self._pool, strict=True):
@@ -107,11 +110,16 @@ class NavigateSimulator(Simulator[NavigateConfig]):
     def explain(self, world: int) -> str:
         if self.outcome[world] == episode.TIMEOUT:
             return TIMEOUT_KINDS[self._timeout_kinds()[world]]
-        if self.outcome[world] == episode.COLLISION and self.config.people:
-            people, state = self.batch.parts[world, : self.config.people], self.state[world]
-            nearest = np.hypot(people[:, shapes.X] - state.x, people[:, shapes.Y] - state.y).min()
-            return "person" if nearest <= self.maker.reach + episode.PERSON_RADIUS + 0.01 else "obstacle"
-        return ""
+        if self.outcome[world] != episode.COLLISION:
+            return ""
+        state, parts = self.state[world], self.batch.parts[world, : self.batch.courses["parts"][world]]
+        body = state.x, state.y, state.heading, *self.body
+        if shapes.overlaps(parts[: self.config.people], *body):
+            return "person"
+        if self.scene.grid.room.size and occupancy.overlaps(self.scene.grid, *body):
+            return "wall"
+        on_map = isinstance(self.maker, MapMaker)
+        return "clutter" if on_map and shapes.overlaps(parts[self.config.people :], *body) else "obstacle"
 
     def measures(self) -> dict[str, Array]:
         return {

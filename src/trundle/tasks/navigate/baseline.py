@@ -55,6 +55,7 @@ def _steer_all(
 def _commands(
     simulator: ClassicSimulator | DifferentialSimulator,
     odometry: Array,
+    ranges: Array,
     reach: float,
     lookahead: float,
     window: Window,
@@ -67,7 +68,7 @@ def _commands(
     threads.split(
         _steer_all,
         simulator.num_worlds,
-        *(simulator.outcome, np.ascontiguousarray(odometry), batch.ranges, rays, reach),
+        *(simulator.outcome, np.ascontiguousarray(odometry), ranges, rays, reach),
         *(batch.paths, batch.courses["points"].copy(), batch.state["at"].copy(), lookahead, window, commands),
         grain=8,
     )
@@ -85,9 +86,10 @@ def _drive_differential(simulator: Any) -> Array:
         turn_change=robot.turn_acceleration * config.dt,
         half_length=half_length,
         half_width=half_width,
-        radius=radius + 0.03,
+        radius=radius + 0.05,  # Outside the guard's margin, or the two would hold each other still.
     )
-    commands = _commands(simulator, simulator.state.believed, config.lidar.max_range, config.lookahead / 2, window)
+    sensed = simulator.state.expected, simulator.shifted, config.lidar.max_range
+    commands = _commands(simulator, *sensed, config.lookahead / 2, window)
     return simulator.action_for(*commands.T)
 
 
@@ -107,7 +109,8 @@ def _drive_classic(simulator: Any) -> Array:
         horizon=_CLASSIC_HORIZON_S,
     )
     odometry = np.column_stack([state.x, state.y, state.heading, state.speed, state.turn_rate])
-    speed, turn_rate = _commands(simulator, odometry, senses.CLASSIC_RANGE, config.lookahead, window).T
+    sensed = odometry, simulator.batch.ranges, senses.CLASSIC_RANGE
+    speed, turn_rate = _commands(simulator, *sensed, config.lookahead, window).T
     # A sharper turn than the vehicle can make at this speed is made by slowing down.
     speed = np.minimum(speed, senses.CLASSIC_SWERVE / np.maximum(np.abs(turn_rate), 1e-9))
     push = (speed - state.speed) / (senses.CLASSIC_ACCELERATION * config.dt)

@@ -29,6 +29,8 @@ class NavigateWeights(Settings):
     """The squared change of the action."""
     idle: float = 0.0
     """From 0 at a quarter of the top speed, up to 1 at rest or in reverse. Weigh it if the robot learns to stand."""
+    guard: float = -0.05
+    """The share of the command that the guard took away."""
     original: float = 1.0
     """The original program's whole reward. With `reward="original"` it is the only term."""
 
@@ -72,7 +74,10 @@ class NavigateConfig(TaskConfig, MapSettings):
     people_speed: float = Field(1.0, ge=0, le=5)
     """The quickest person's m/s; the slowest walks at a third of it."""
     clutter: int = Field(0, ge=0, le=100)
-    """In generated buildings, the most obstacles to drop near each path without telling the planner."""
+    """On a map or in generated buildings, the most obstacles to drop near each path without telling the planner.
+    There the default is 3."""
+    guard: bool = True
+    """Differential drive: cut each command down to one from which the robot can still stop, as a pilot does."""
     robot: Robot = Robot()
     lidar: Lidar = Lidar()
     bearing: Literal["signed", "unsigned"] = "signed"
@@ -93,7 +98,7 @@ class NavigateConfig(TaskConfig, MapSettings):
             return given
         world = str(given.get("world")).lower()
         if given.get("map") or world == "buildings":  # Each course costs a route search.
-            given = {"pool": 512, "renew_steps": 16384, **given}
+            given = {"pool": 512, "renew_steps": 16384, "clutter": 3, **given}
         wheeled = any(map(given.get, ("map", "robot", "lidar"))) or world in ("buildings", "barn")
         given = {"vehicle": "differential" if wheeled else "classic", **given}
         if str(given["vehicle"]).lower() == "classic":
@@ -103,10 +108,9 @@ class NavigateConfig(TaskConfig, MapSettings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         classic = self.vehicle == "classic"
-        for name in ("robot", "lidar") if classic else ("bearing", "reward", "tau", "scaled", "miss"):
+        for name in () if classic else ("bearing", "reward", "tau", "scaled", "miss"):
             if getattr(self, name) != type(self).model_fields[name].default:
-                other = "turtlebot4" if classic else "classic"
-                raise ValueError(f"the {self.vehicle} vehicle has no setting {name}; start from preset {other}")
+                raise ValueError(f"the differential vehicle has no setting {name}; start from preset classic")
         if self.bounds[0] >= self.bounds[2] or self.bounds[1] >= self.bounds[3]:
             raise ValueError("bounds enclose nothing; give [least x, least y, greatest x, greatest y]")
         if self.map and (self.min_distance or 0.0) > self.max_distance:
@@ -116,6 +120,24 @@ class NavigateConfig(TaskConfig, MapSettings):
         if self.place in ("fields", "buildings", "barn") and (self.start or self.goal):
             raise ValueError(f"the world '{self.place}' places its own start and goal; leave them out")
         return self
+
+    def unused(self) -> dict[str, str]:
+        place, classic, fixed = self.place, self.vehicle == "classic", self.start and self.goal
+        routed = place in ("map", "buildings")
+        shaped = [f"weights.{name}" for name in NavigateWeights.model_fields if name != "original"]
+        rules = [
+            (classic, ["robot", "lidar", "guard"], "the vehicle is classic (preset turtlebot4 has a robot)"),
+            (self.map or self.obstacles, ["world"], "the map or the obstacles take its place"),
+            (not routed, ["clutter", "max_distance"], "there is no map, and no building"),
+            (routed or place == "barn", ["bounds"], "the map or world decides where the robot drives"),
+            (place == "barn", ["min_distance", "margin"], "BARN's worlds place their own start and goal"),
+            (fixed, ["min_distance", "max_distance"], "the start and the goal are fixed"),
+            (not self.people, ["people_speed"], "people is 0"),
+            (classic or not self.guard, ["weights.guard"], "there is no guard"),
+            (self.reward == "original", shaped, "reward is original"),
+            (self.reward != "original", ["weights.original"], "reward is not original"),
+        ]
+        return {name: reason for applies, names, reason in rules if applies for name in names} | self.unused_by_map()
 
     @property
     def place(self) -> str:
@@ -129,7 +151,7 @@ def _simulator(config: NavigateConfig) -> str:
     return "trundle.tasks.navigate.differential:DifferentialSimulator"
 
 
-_IN_BUILDINGS = {"vehicle": "differential", "world": "buildings", "clutter": 3}
+_IN_BUILDINGS = {"vehicle": "differential", "world": "buildings"}
 
 TASK = Task(
     "navigate",

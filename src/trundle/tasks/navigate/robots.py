@@ -6,17 +6,18 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from trundle.robots.commands import HISTORY
 from trundle.settings import Settings
 from trundle.sim.portable import Array
 from trundle.tasks.spans import Span
 
-MAX_DELAY_STEPS = 7
+MAX_DELAY_STEPS = HISTORY - 2
 
 
 class Robot(Settings):
     """A differential drive."""
 
-    footprint: tuple[Annotated[float, Field(gt=0, le=20)], ...] = Field((0.33,), min_length=1, max_length=2)
+    footprint: tuple[Annotated[float, Field(gt=0, le=20)], ...] = Field((0.342,), min_length=1, max_length=2)
     """Metres: [diameter] of a round body, or [length, width] of a box, centred between the wheels."""
     max_speed: float = Field(0.26, gt=0, le=30)
     """Forward, m/s."""
@@ -24,11 +25,11 @@ class Robot(Settings):
     """Backward, m/s."""
     max_turn: float = Field(1.0, gt=0, le=30)
     """rad/s."""
-    acceleration: float = Field(2.5, gt=0)
+    acceleration: float = Field(0.9, gt=0)
     """m/s², speeding up and braking."""
     turn_acceleration: float = Field(3.2, gt=0)
     """rad/s²."""
-    delay: Span = (0.0, 0.15)
+    delay: Span = (0.0, 0.5)
     """Seconds from a scan until the wheels get the command. One number, or a range to draw from."""
     gain: Span = (0.9, 1.1)
     """True over commanded speed; and, drawn apart, turn rate. One number or a range."""
@@ -61,7 +62,7 @@ class Lidar(Settings):
     """Metres. Anything nearer reads as this."""
     max_range: float = Field(3.0, gt=0, le=200)
     """Metres. The policy sees no farther, whatever the real scanner does."""
-    mount: tuple[float, float, float] = (0.004, 0.0, 0.0)
+    mount: tuple[float, float, float] = (-0.04, 0.0, 0.0)
     """Forward (m), left (m) and yaw (rad) of the middle of the field, in the robot's frame."""
     sectors: int = Field(36, ge=1)
     """The policy gets the nearest reading in each of this many equal groups of beams."""
@@ -105,7 +106,6 @@ JACKAL = {
         "max_turn": 4.0,
         "acceleration": 20.0,
         "turn_acceleration": 25.0,
-        "delay": (0.0, 0.05),
     },
     "lidar": {
         "beams": 160,

@@ -88,7 +88,7 @@ class MapMaker(Maker):
             self.grid = load_grid(config)
         else:
             self.grid = _generated(split, max(1.0, self.to_pass / _TURTLEBOT_PASSAGE))
-            self.own_parts = config.clutter
+        self.own_parts = config.clutter
         self.check_fixed_ends()
         places = find_room(self.grid, name, self.to_pass, self.to_stand)
         least = config.min_distance
@@ -112,7 +112,7 @@ class MapMaker(Maker):
 
     def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
         for slot, stream, number in zip(slots, keys.copy()[:, None], ids, strict=True):
-            self.put(courses, slot, self._fixed or self._draw(stream, blind=number % 2 == 0))
+            self.put(courses, slot, self.clutter(self._fixed or self._draw(stream, blind=number % 2 == 0), stream))
 
     def _draw(self, stream: Array, blind: bool) -> Course:
         start, goal = self.config.start or (math.nan, math.nan), self.config.goal or (math.nan, math.nan)
@@ -122,7 +122,10 @@ class MapMaker(Maker):
                 f"The map {self.config.map} has no route for the robot between places {self._limits[0]:.1f} m "
                 "apart; lower min_distance or margin, or move a fixed start or goal into the open."
             )
-        course = self.plan(Course((*ends[0], *start[2:]), tuple(ends[1])))
+        return self.plan(Course((*ends[0], *start[2:]), tuple(ends[1])))
+
+    def clutter(self, course: Course, stream: Array) -> Course:
+        """A planned course with obstacles that its path knows nothing of."""
         if not self.own_parts or course.path is None:
             return course
         circles = _drop_clutter(self.grid, course.path, stream, self.own_parts, self.to_pass)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trundle.control.guard import Limits, make_limits
 from trundle.sim.geometry import clip, norm, to_frame, wrap
-from trundle.sim.portable import Array, portable
+from trundle.sim.portable import Array, Numbers, portable
 
 CLASSIC_BEAMS, CLASSIC_ROWS = 128, 4
 CLASSIC_HALF_FIELD, CLASSIC_RANGE = math.radians(64.0), 2.5
@@ -18,13 +19,15 @@ CLASSIC_ACCELERATION, CLASSIC_SWERVE = 9.8 * 0.02, 9.8 * math.tan(0.005)
 
 STATE_INPUTS = 9
 """What follows the sectors in a differential drive's observation."""
+LEFTWARD = (1, 3, 6, 8)
+"""Those of them that change sign in a mirror."""
 _NEAR = 0.4  # A gap of this many metres reads 0.5, so the input is most sensitive close to the body.
 _SHORT_RUN = 1.0  # A free run of this many metres reads 0.5.
 _FAR_GOAL = 5.0
 
 
 @portable
-def track(path: Array, at: float, x: float, y: float, window: float) -> float:
+def track(path: Numbers, at: float, x: float, y: float, window: float) -> float:
     """The place on `path`, (n, 2), nearest to (x, y) within about `window` metres beyond the place `at`.
 
     A place is a segment's index plus the share of that segment already passed.
@@ -76,6 +79,8 @@ class Senses(NamedTuple):
     """The lidar's place in the robot's frame."""
     sectors: int
     sector_angle: float
+    first_edge: float
+    """Radians from the robot's heading to the right edge of the first beam."""
     half_width: float
     max_range: float
     lookahead: float
@@ -91,7 +96,46 @@ def make_senses(settings: Mapping[str, Any], angles: Array, body: Array) -> Sens
     every = np.concatenate([angles[0] - spacing / 2 + (np.arange(sectors) + 0.5) * angle, angles])
     rays, (x, y, _) = np.array([np.cos(every), np.sin(every)]), lidar["mount"]
     limits = lidar["max_range"], settings["lookahead"], robot["max_speed"], robot["max_turn"]
-    return Senses(body, rays, (x, y), sectors, angle, robot["footprint"][-1] / 2, *limits)
+    edge = float(angles[0] - spacing / 2)
+    return Senses(body, rays, (x, y), sectors, angle, edge, robot["footprint"][-1] / 2, *limits)
+
+
+def guard_limits(settings: Mapping[str, Any]) -> Limits:
+    robot, lidar = settings["robot"], settings["lidar"]
+    size = robot["footprint"]
+    body = (0.0, 0.0, size[0] / 2) if len(size) == 1 else (size[0] / 2, size[1] / 2, 0.0)
+    accelerations, ranges = (
+        (robot["acceleration"], robot["turn_acceleration"]),
+        (lidar["min_range"], lidar["max_range"]),
+    )
+    return make_limits(body, robot["max_speed"], accelerations, lidar["mount"][:2], ranges)
+
+
+def speed_blur(settings: Mapping[str, Any]) -> tuple[float, float]:
+    """The most by which odometry's m/s and rad/s are out."""
+    robot = settings["robot"]
+    share = math.sqrt(3.0) * robot["odometry_noise"][-1]
+    return share * robot["max_speed"], share * robot["max_turn"]
+
+
+@portable
+def shift(senses: Senses, ranges: Array, pose: tuple[float, float, float], out: Array) -> None:
+    """The same returns as the lidar would get from `pose`, which is x, y and heading in the robot's frame."""
+    beams, sectors, (origin_x, origin_y) = len(ranges), senses.sectors, senses.origin
+    cosines, sines, reach = senses.rays[0], senses.rays[1], senses.max_range
+    cos, sin = math.cos(pose[2]), math.sin(pose[2])
+    from_x = origin_x - pose[0] - cos * origin_x + sin * origin_y
+    from_y = origin_y - pose[1] - sin * origin_x - cos * origin_y
+    edge, per_radian = senses.first_edge + pose[2], beams / (sectors * senses.sector_angle)
+    for beam in range(beams):
+        out[beam] = reach
+    for beam in range(beams):
+        if ranges[beam] < reach - 1e-3:
+            x, y = from_x + ranges[beam] * cosines[sectors + beam], from_y + ranges[beam] * sines[sectors + beam]
+            turns = (math.atan2(y, x) - edge) / math.tau
+            new = int((turns - math.floor(turns)) * math.tau * per_radian)
+            if new < beams:
+                out[new] = min(out[new], math.sqrt(x * x + y * y))
 
 
 @portable
@@ -131,12 +175,12 @@ def _look(senses: Senses, ranges: Array, out: Array) -> None:
 def observe(
     senses: Senses,
     ranges: Array,
-    path: Array,
+    path: Numbers,
     at: float,
     pose: tuple[float, float, float],
     speeds: tuple[float, float],
     last_action: Array,
-    out: Array,
+    out: Numbers,
 ) -> None:
     """Write a differential drive's observation to `out`, (2 sectors + STATE_INPUTS,).
 
@@ -146,12 +190,14 @@ def observe(
     _look(senses, ranges, out)
     first, (x, y, heading) = 2 * senses.sectors, pose
     cos, sin = math.cos(heading), math.sin(heading)
+    to_go = norm(path[-1, 0] - x, path[-1, 1] - y)
     for slot, distance in enumerate((senses.lookahead / 3.0, senses.lookahead)):
         aim_x, aim_y = ahead(path, at, distance)
         forward, left = to_frame(aim_x - x, aim_y - y, cos, sin)
         scale = max(norm(forward, left), distance)
         out[first + 2 * slot], out[first + 2 * slot + 1] = forward / scale, left / scale
-    out[first + 4] = min(norm(path[-1, 0] - x, path[-1, 1] - y) / _FAR_GOAL, 1.0)
+        to_go = max(to_go, norm(forward, left))  # A loop ends where it starts.
+    out[first + 4] = min(to_go / _FAR_GOAL, 1.0)
     out[first + 5] = clip(speeds[0] / senses.max_speed, -1.0, 1.0)
     out[first + 6] = clip(speeds[1] / senses.max_turn, -1.0, 1.0)
     out[first + 7], out[first + 8] = last_action[0], last_action[1]

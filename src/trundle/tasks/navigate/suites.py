@@ -68,12 +68,12 @@ def _scenarios(path: Path, config: NavigateConfig) -> Suite:
     map_path = problems.map_path or config.map
     if map_path is None:
         raise UserError(f"The map of {path} is not beside it; copy it there, or name it with --env.map.")
-    grid = read_map(map_path, config.obey_free_thresh, config.cell_m)
+    grid = read_map(map_path, config.obey_free_thresh, config.cell_m, config.pixel_m)
     # A file that states another size than the map's means the map to be stretched to it.
     scale = np.array(grid.cells.shape[::-1]) / problems.size * grid.resolution
     starts, goals = (grid.to_world((cells + 0.5) * scale).tolist() for cells in (problems.starts, problems.goals))
     return Suite(
         [f"problem {number}" for number in range(1, len(starts) + 1)],
         [Course(tuple(start), tuple(goal)) for start, goal in zip(starts, goals, strict=True)],
-        {**_NOTHING_OWN, "map": str(map_path), "patience": config.patience or 3.0},
+        {**_NOTHING_OWN, "map": str(map_path), "clutter": 0, "patience": config.patience or 3.0},
     )

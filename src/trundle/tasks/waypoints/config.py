@@ -63,14 +63,10 @@ class WaypointsConfig(TaskConfig, MapSettings):
         return self
 
     def unused(self) -> dict[str, str]:
-        unused = dict.fromkeys(("pool", "renew_steps"), "every episode has the same course")
-        if self.map is None:
-            return unused | dict.fromkeys(("route", *MapSettings.model_fields.keys() - {"map"}), "there is no map")
-        if self.start and self.goal:
-            unused["route"] = "the start and the goal are fixed"
-        if self.map.suffix.lower() in (".yaml", ".yml"):
-            return unused | {"cell_m": "a ROS map states its own resolution"}
-        return unused | {"obey_free_thresh": "only a ROS map has a free_thresh"}
+        unused = dict.fromkeys(("pool", "renew_steps"), "every episode has the same course") | self.unused_by_map()
+        if self.map is None or (self.start and self.goal):
+            unused["route"] = "the start and the goal are fixed" if self.map else "there is no map"
+        return unused
 
     @property
     def classic(self) -> bool:

@@ -16,7 +16,7 @@ for path in [*sorted(PRETRAINED.glob("*.onnx")), *sys.argv[1:]]:
     policy = load_policy(path)
     assert np.isfinite(policy({name: np.ones((2, *shape)) for name, shape in policy.inputs.items()})).all(), path
 
-scan, odometry = Scan(0, -math.pi, math.tau / 360, 0.1, 12, np.full(360, np.inf)), Odometry(0, 0, 0, 0, 0, 0)
+scan, odometry = Scan(0, -math.pi, math.tau / 360, 0.1, 12, np.full(360, 8.0)), Odometry(0, 0, 0, 0, 0, 0)
 assert FollowPilot("pretrained:follow-field").step(scan, odometry, Sighting(0, 3.5, 0), 0).speed > 0
 assert NavigatePilot("pretrained:turtlebot4").step(scan, odometry, (4, 0), 0).speed > 0
 assert len(DonkeyPilot("pretrained:lane").step(np.zeros((120, 160, 3), np.uint8), 0)) == 2

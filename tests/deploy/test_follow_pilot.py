@@ -12,7 +12,7 @@ from trundle.sim.geometry import to_frame
 def raw_sensors(simulator):
     world = simulator.state.view(np.recarray)[0]
     now, follower = world.frame / 100, world.follower
-    scan = Scan(now, simulator.angles[0], math.tau / len(simulator.angles), 0.01, 3.0, simulator.ranges[0])
+    scan = Scan(now, simulator.angles[0], math.tau / len(simulator.angles), 0.01, 12.0, simulator.ranges[0])
     odometry = Odometry(now, *world.odometry, *(world.odometry_scale * (follower.speed, follower.turn_rate)))
     leader = to_frame(*(world.sighting - (follower.x, follower.y)), follower.cos, follower.sin)
     return scan, odometry, Sighting(now, *leader) if world.seen else None, now
@@ -26,14 +26,15 @@ def test_the_pilot_gives_the_simulators_own_actions(policy):
     drive = trial.driver(simulator)
     while not simulator.outcome[0]:
         command, action = pilot.step(*raw_sensors(simulator)), drive(simulator)[0]
-        assert command == pytest.approx((0.25 * (action[0] + 1), action[1]), abs=1e-3)
+        assert pilot.action == pytest.approx(action, abs=1e-3)
+        assert pilot.guarded or command == pytest.approx((0.25 * (action[0] + 1), action[1]), abs=1e-3)
         simulator.step([action])
     assert simulator.length[0] > 100
 
 
 def inputs(now, leader=(3.5, 0.0), x=0.0):
     return (
-        Scan(now, -math.pi, math.tau / 360, 0.1, 12, np.full(360, np.inf)),
+        Scan(now, -math.pi, math.tau / 360, 0.1, 12, np.full(360, 8.0)),
         Odometry(now, x, 0, 0, 0, 0),
         Sighting(now, *leader),
         now,
@@ -49,7 +50,7 @@ def inputs(now, leader=(3.5, 0.0), x=0.0):
         (lambda scan, odometry, leader: (scan, odometry._replace(x=math.nan), leader), "faulty odometry"),
         (lambda scan, odometry, leader: (scan, odometry, None), "stale leader"),
         (lambda scan, odometry, leader: (scan, odometry, leader._replace(x=math.nan)), "stale leader"),
-        (lambda scan, odometry, leader: (scan, odometry._replace(x=1e9), None), "no leader"),
+        (lambda scan, odometry, leader: (scan, odometry._replace(x=1e9), None), "faulty odometry"),
     ],
 )
 def test_the_pilot_stops_on_bad_input_and_goes_on_after(spoil, status):

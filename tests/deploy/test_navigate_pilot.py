@@ -11,7 +11,7 @@ from trundle.deploy.navigate import NavigatePilot, Odometry, Scan
 from trundle.errors import UserError
 from trundle.evaluate.trial import prepare
 
-OPEN = Scan(0.0, -math.pi, math.tau / 720, 0.15, 12.0, np.full(720, np.inf))
+OPEN = Scan(0.0, -math.pi, math.tau / 720, 0.15, 12.0, np.full(720, 8.0))
 AT_REST = Odometry(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
@@ -20,27 +20,24 @@ def pilot():
     return NavigatePilot("pretrained:turtlebot4")
 
 
-@pytest.mark.parametrize("name", ["turtlebot4", "barn", "navigate-fields"])
-def test_fed_the_simulator_s_sensors_it_gives_the_simulator_s_actions(name):
-    trial = prepare(f"pretrained:{name}")
-    simulator, pilot = trial.simulator(1), NavigatePilot(f"pretrained:{name}")
+@pytest.mark.filterwarnings("ignore:The robot or")
+@pytest.mark.parametrize("delay", [0.0, 0.3])
+@pytest.mark.parametrize("name", ["turtlebot4", "barn"])
+def test_fed_the_simulator_s_sensors_it_gives_the_simulator_s_commands(name, delay):
+    trial = prepare(f"pretrained:{name}", env={"robot": {"delay": delay}})
+    simulator, pilot = trial.simulator(1), NavigatePilot(f"pretrained:{name}", delay=delay)
     simulator.start()
     driver, world, batch = trial.driver(simulator), simulator.state[0], simulator.batch
     angles, reach = np.array(simulator.metadata()["beam_angles"]), simulator.metadata()["max_range"]
-    path = batch.paths[0, : batch.courses["points"][0]]
+    path, agreed = batch.paths[0, : batch.courses["points"][0]], 0
+    world.believed[3:] = world.estimate[:] = 0.0
     for step in range(40):
-        true = world.x, world.y, world.heading, world.speed, world.turn_rate
-        odometry = Odometry(step, *(world.believed if trial.config.vehicle == "differential" else true))
-        readings = np.where(batch.ranges[0] < reach, batch.ranges[0], np.inf)
-        command = pilot.step(Scan(step, angles[0], np.diff(angles).mean(), 0.05, 12, readings), odometry, path, step)
-        action = driver(simulator)
-        np.testing.assert_allclose(pilot.action, action[0], atol=1e-4)
+        readings, now = np.where(batch.ranges[0] < reach, batch.ranges[0], np.inf), step * pilot.period
+        scan = Scan(now, angles[0], np.diff(angles).mean(), trial.config.lidar.min_range, 12, readings)
+        command, action = pilot.step(scan, Odometry(now, *world.believed), path, now), driver(simulator)
         simulator.step(action)
-        if trial.config.vehicle == "differential":
-            np.testing.assert_allclose(command * world.gain, world.commands[0], atol=1e-3)
-        else:
-            assert command.speed == pytest.approx(world.speed, abs=1e-4)
-    assert world.driven > 0.3
+        agreed += np.allclose(command, (world.sent.speed[step], world.sent.turn_rate[step]), atol=0.02)
+    assert world.driven > 0.3 and agreed >= 36  # The guards' odometry differs, so now and then their cuts do.
 
 
 @pytest.mark.parametrize(

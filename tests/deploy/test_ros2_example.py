@@ -27,7 +27,7 @@ def transform(x, y, rotation):
 
 @pytest.fixture
 def example(monkeypatch):
-    for name in "rclpy rclpy.qos rclpy.time nav_msgs.msg sensor_msgs.msg tf2_ros".split():  # noqa: SIM905
+    for name in "rclpy rclpy.qos rclpy.signals rclpy.time nav_msgs.msg sensor_msgs.msg tf2_ros".split():  # noqa: SIM905
         monkeypatch.setitem(sys.modules, name, MagicMock())
 
     class Node:
@@ -59,7 +59,7 @@ def test_it_turns_toward_a_goal_on_the_map_and_stops_when_the_scans_do(example, 
         ("map", "base_link"): transform(5, 5, facing_north),
     }
     node.tf.lookup_transform = lambda parent, child, _: frames[parent, child]
-    beams = {"angle_min": 0, "angle_increment": math.tau / 360, "ranges": [math.inf] * 360}
+    beams = {"angle_min": 0, "angle_increment": math.tau / 360, "ranges": [8.0] * 360}
     node.on_scan(Message(header=header("laser"), range_min=0.15, range_max=12, **beams))
     node.on_odometry(Message(header=header("odom"), twist=Message(twist=twist())))
     node.aim(header("map"), [Message(pose=Message(position=Message(x=9, y=5)))])
@@ -72,3 +72,23 @@ def test_it_turns_toward_a_goal_on_the_map_and_stops_when_the_scans_do(example, 
 
     assert turn_at(100) < -0.3
     assert turn_at(101) == 0 and node.status == "stale scan"
+
+
+def test_a_goal_in_the_robot_s_frame_stays_where_it_was_and_an_idle_node_goes_quiet(example):
+    node = example["Navigate"]()
+    node.tf.lookup_transform = lambda parent, child, _: transform(5, 5, (0, 0, math.sqrt(0.5), math.sqrt(0.5)))
+    node.on_odometry(Message(header=header("odom"), twist=Message(twist=twist())))
+    node.aim(header("base_link"), [Message(pose=Message(position=Message(x=2, y=0)))])
+    assert node.frame == "odom" and node.path[0] == pytest.approx((5, 7))
+    node.pilot, node.stops = MagicMock(status="arrived", step=lambda *_: (0.0, 0.0)), 0
+    node.get_clock().now().to_msg.return_value = header("").stamp
+    for _ in range(10):
+        node.drive()
+    assert node.commands.publish.call_count == 3
+
+
+def test_ctrl_c_publishes_a_stop(example, monkeypatch):
+    monkeypatch.setattr("signal.signal", MagicMock())
+    spin = sys.modules["rclpy"].spin_once = MagicMock(side_effect=KeyboardInterrupt)
+    example["main"]()
+    assert spin.call_args.args[0].commands.publish.call_args.args[0] == twist()

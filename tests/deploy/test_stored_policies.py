@@ -7,7 +7,7 @@ from trundle.deploy.follow import FollowPilot, Odometry, Scan, Sighting
 from trundle.deploy.navigate import NavigatePilot
 
 STORED = Path(__file__).with_name("stored")
-SENSED = Scan(0.0, -math.pi, math.tau / 360, 0.1, 12.0, [math.inf] * 360), Odometry(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+SENSED = Scan(0.0, -math.pi, math.tau / 360, 0.1, 12.0, [8.0] * 360), Odometry(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
 def test_a_stored_follower_turns_toward_its_leader():

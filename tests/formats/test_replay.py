@@ -12,7 +12,7 @@ from trundle.deploy.replay_bag import BagOptions, replay_bag
 from trundle.tasks.navigate.senses import STATE_INPUTS
 from trundle.tasks.task import get_task
 
-CONFIG = get_task("navigate").configure("turtlebot4", {"robot": {"reverse_speed": 0.0}})
+CONFIG = get_task("navigate").configure("turtlebot4", {"robot": {"reverse_speed": 0.0}, "lidar": {"max_range": 12.0}})
 SECTORS, TOP_SPEED, TOP_TURN = CONFIG.lidar.sectors, CONFIG.robot.max_speed, CONFIG.robot.max_turn
 AIM_LEFT = 2 * SECTORS + 3
 
@@ -61,8 +61,8 @@ def test_a_bag_logged_at_zero_is_replayed_beside_its_odometry(make_bag, make_pol
 
 def test_the_recorded_route_is_the_path(make_bag, make_policy):
     replay = replay_bag(make_policy(), make_bag(), BagOptions())
-    assert replay.stops == [None] * 8 + ["arrived"] * 13  # 0.25 m short of the end of 0.4 m.
-    np.testing.assert_allclose(replay.policy[:9], [[TOP_SPEED / 2, 0]] * 8 + [[0, 0]], atol=1e-5)
+    assert replay.stops == [None] * 18 + ["arrived"] * 3  # 5 cm short of the end of 0.4 m.
+    np.testing.assert_allclose(replay.policy[:8], [[TOP_SPEED / 2, 0]] * 8, atol=1e-5)
 
 
 def test_the_pilot_steps_at_its_own_rate(make_bag, make_policy):

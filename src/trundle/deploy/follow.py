@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trundle.deploy.messages import Command, Odometry, Scan, stale
+from trundle.deploy.pilot import LidarPilot, Robot
 from trundle.deploy.policy import Policy, load_policy
-from trundle.deploy.scan import STOP, Command, Odometry, Resampler, Scan, stale, unusable
 from trundle.errors import UserError
-from trundle.sim.geometry import ray_box
-from trundle.sim.portable import Array
 from trundle.tasks.follow import senses
 
 __all__ = ["Command", "FollowPilot", "Odometry", "Scan", "Sighting"]
@@ -29,11 +28,10 @@ class Sighting(NamedTuple):
     y: float
 
 
-class FollowPilot:
+class FollowPilot(LidarPilot):
     """Runs a `follow` policy with `full` sensors on a robot. Call `step` about every `period` seconds."""
 
-    action: Array
-    """The policy's last output, in [-1, 1]."""
+    _rest = (-1.0, 0.0)
 
     def __init__(
         self,
@@ -42,11 +40,13 @@ class FollowPilot:
         upside_down: bool = False,
         timeout: float = 0.5,
         patience: float | None = None,
+        delay: float | None = None,
     ) -> None:
         """`mount` is the scanner's x, y and yaw on the robot; by default its centre, facing forward.
 
         A scan or odometry older than `timeout` seconds stops the robot, as does a leader unseen for `patience`:
-        by default 3 s for a policy that was trained to lose sight of it, and otherwise `timeout`.
+        by default 3 s for a policy that was trained to lose sight of it, and otherwise `timeout`. `delay` is the
+        seconds from a command to the wheels, which the pilot otherwise measures.
         """
         self._policy = policy if isinstance(policy, Policy) else load_policy(policy, threads=1)
         settings, facts = self._policy.settings, self._policy.metadata
@@ -58,18 +58,11 @@ class FollowPilot:
         # The same dotted names as the simulator's records, and quicker than records are in Python.
         self._rule = rule = json.loads(json.dumps(settings), object_hook=lambda table: SimpleNamespace(**table))
         self._memory = SimpleNamespace(points=0, time=-math.inf, track=np.zeros((senses.TRACK_POINTS, 2)))
-        half = rule.follower.length / 2, rule.follower.width / 2
-        far = 2 * sum(half)
-        body = [
-            far - ray_box(far * math.cos(a), far * math.sin(a), -math.cos(a), -math.sin(a), *half)
-            for a in facts["beam_angles"]
-        ]
-        self._resample = Resampler(facts["beam_angles"], facts["max_range"], (0.0, 0.0), mount, upside_down, body)
-        self._obs = np.zeros((1, senses.FEATURES + len(body)), np.float32)
+        limits, angles = senses.guard_limits(settings["follower"], facts["max_range"]), np.array(facts["beam_angles"])
+        top, period = (rule.follower.max_speed, rule.follower.max_turn), rule.frame_s * sum(rule.frames) / 2
+        super().__init__(Robot(limits, top, (0.0, 0.0), angles, period), mount, upside_down, timeout, delay)
+        self._obs = np.zeros((1, senses.FEATURES + len(angles)), np.float32)
         self._seen_at: float | None = None
-        self.period: float = rule.frame_s * sum(rule.frames) / 2
-        """Mean seconds between steps in training."""
-        self.timeout = timeout
         trained_blind = rule.faults.missed or rule.faults.line_of_sight
         self.patience = (_PATIENCE_S if trained_blind else timeout) if patience is None else patience
         self._stop("no leader")
@@ -79,9 +72,11 @@ class FollowPilot:
 
         `leader` is the latest sighting, or None. A sighting counts once, as if made from the present pose.
         """
-        if problem := unusable(scan, odometry, now, self.timeout):
+        if problem := self._sense(scan, odometry, now):
+            if problem == "faulty odometry":  # The leader's track was laid in the frame that has gone wrong.
+                self._memory.points = 0
             return self._stop(problem)
-        assert scan is not None and odometry is not None
+        assert odometry is not None
         memory, pose = self._memory, np.array([odometry.x, odometry.y, odometry.heading])
         if memory.points and (now < memory.time or math.dist(pose[:2], (memory.x, memory.y)) > 2 * _JUMP_M):
             memory.points = 0
@@ -90,21 +85,13 @@ class FollowPilot:
         if problem := stale(now, self.patience, leader=self._seen_at if leader or memory.points else None):
             return self._stop(problem)
         dt = senses.remember(memory, self._rule, now, pose, leader is not None, leader[1:] if leader else (0.0, 0.0))
-        if (ranges := self._resample(scan)) is None:
-            return self._stop("faulty scan")
-        rates = odometry.speed, odometry.turn_rate
+        rates, ranges = (odometry.speed, odometry.turn_rate), self._scanner.beams(self._sweep, (0.0, 0.0, 0.0))
         senses.observe(memory, self._rule, dt, pose, rates, self.action, ranges, self._obs[0])
-        self.status, self.action = "driving", self._policy(self._obs)[0]
-        return Command(*map(float, senses.command(self.action, self._rule.follower)))
+        self.action = self._policy(self._obs)[0]
+        return self._drive(*senses.command(self.action, self._rule.follower))
 
     def _if_new(self, leader: Sighting | None, now: float) -> Sighting | None:
         """The sighting, unless it has been counted, is stale or cannot be true."""
         if leader is None or leader.time == self._seen_at or stale(now, self.timeout, leader=leader.time):
             return None
         return leader if math.hypot(leader.x, leader.y) < _JUMP_M else None
-
-    def _stop(self, reason: str) -> Command:
-        self.status = reason
-        """Why the last step stopped, such as "stale leader"; or "driving"."""
-        self.action = np.array([-1.0, 0.0], np.float32)
-        return STOP

@@ -2,23 +2,33 @@
 
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trundle.control.pursuit import pursue
+from trundle.deploy.messages import Command, Odometry, Scan
+from trundle.deploy.odometer import Pose
+from trundle.deploy.pilot import LidarPilot, Robot
 from trundle.deploy.policy import Policy, load_policy
-from trundle.deploy.scan import STOP, Command, Odometry, Resampler, Scan, unusable
+from trundle.deploy.route import Route, as_path
 from trundle.errors import UserError
-from trundle.sim.geometry import clip
+from trundle.sim.geometry import clip, compose, relative
 from trundle.sim.portable import Array
 from trundle.tasks.navigate import senses
 
 __all__ = ["Command", "NavigatePilot", "Odometry", "Scan"]
 
+_PARKED_M = 0.05
+_NEAR_ENOUGH_M = 0.15  # A robot that stands this near its goal does not set off.
+_CARRIED_OFF_M = 0.5
+_PARKING_S = 2.0
 
-class NavigatePilot:
+
+class NavigatePilot(LidarPilot):
     """Runs a `navigate` policy on a robot. Call `step` once every `period` seconds."""
+
+    _rest = (0.0, 0.0)
 
     def __init__(
         self,
@@ -26,31 +36,34 @@ class NavigatePilot:
         mount: tuple[float, float, float] | None = None,
         upside_down: bool = False,
         timeout: float = 0.5,
+        delay: float | None = None,
     ) -> None:
         """`mount` is the scanner's x, y and yaw on the robot; by default, where the policy's stood, facing forward.
 
-        Input older than `timeout` seconds stops the robot.
+        Input older than `timeout` seconds stops the robot. `delay` is the seconds from a command to the wheels,
+        which the pilot otherwise measures.
         """
         self._policy = policy if isinstance(policy, Policy) else load_policy(policy, threads=1)
         if self._policy.task != "navigate":
             raise UserError(f"The policy {self._policy.path} is not one of trundle's for navigate; give one that is.")
-        self._settings = settings = self._policy.settings
-        facts, self._classic = self._policy.metadata, settings["vehicle"] == "classic"
-        body = np.array(facts.get("body_along_beams", 0.0))
-        origin = (0.0, 0.0) if self._classic else tuple(settings["lidar"]["mount"][:2])
-        self._resample = Resampler(facts["beam_angles"], facts["max_range"], origin, mount, upside_down, body)
-        robot = settings["robot"]
-        self._limits = robot["reverse_speed"], robot["max_speed"], robot["max_turn"]
+        settings, facts = self._policy.settings, self._policy.metadata
+        if settings["vehicle"] == "classic":
+            raise UserError(
+                f"The policy {self._policy.path} was trained on the classic vehicle, which cannot stop; "
+                "give one for a robot preset, such as pretrained:turtlebot4."
+            )
+        robot, angles = settings["robot"], np.array(facts["beam_angles"])
+        top, self._reverse = (robot["max_speed"], robot["max_turn"]), robot["reverse_speed"]
+        trained = Robot(senses.guard_limits(settings), top, senses.speed_blur(settings), angles, settings["dt"])
+        super().__init__(trained, mount, upside_down, timeout, delay)
         # Plain Python indexes lists several times faster than arrays.
-        fixed = senses.make_senses(settings, np.array(facts["beam_angles"]), body)
-        self._senses = fixed._replace(body=body.tolist(), rays=fixed.rays.tolist())
-        self._obs = {name: np.zeros((1, *shape), np.float32) for name, shape in self._policy.inputs.items()}
-        self.period: float = settings["dt"]
-        """Seconds between steps in training."""
-        self.timeout = timeout
-        self._path: Any = None
-        """As a memoryview, which plain Python indexes faster than an array."""
-        self._at = 0.0
+        fixed = senses.make_senses(settings, angles, np.array(facts["body_along_beams"]))
+        self._senses = fixed._replace(body=fixed.body.tolist(), rays=fixed.rays.tolist())
+        self._goal_radius, self._inputs = settings["goal_radius"], 2 * fixed.sectors + senses.STATE_INPUTS
+        self._route: Route | None = None
+        self._arrived = False
+        self._nearest: tuple[float, float] | None = None
+        """While parking, the least distance to the goal so far, and when it was reached."""
         self._stop("no goal")
 
     def step(self, scan: Scan | None, odometry: Odometry | None, goal: ArrayLike | None, now: float) -> Command:
@@ -58,72 +71,71 @@ class NavigatePilot:
 
         `goal` is (x, y), or a global path of (n, 2) points that ends at the goal, in the odometry's frame.
         """
-        path = np.array(() if goal is None else goal, float, ndmin=2)
+        path, problem = as_path(goal), self._sense(scan, odometry, now)
         if not path.size:
-            self._path = None
+            self._route = None
             return self._stop("no goal")
-        if problem := unusable(scan, odometry, now, self.timeout):
+        if problem:
             return self._stop(problem)
-        assert scan is not None and odometry is not None
-        if not self._follow(path, odometry):
+        if not (np.abs(path) < 1e8).all():
             return self._stop("faulty goal")
-        if math.hypot(self._path[-1, 0] - odometry.x, self._path[-1, 1] - odometry.y) < self._settings["goal_radius"]:
-            self._path = None  # The same path may be given again, to drive from its start.
+        assert odometry is not None
+        pose = compose((odometry.x, odometry.y, odometry.heading), self._ahead[:3])
+        route = self._follow(path, pose)
+        ahead, left, _ = relative((*route.goal, 0.0), pose)
+        distance = math.hypot(ahead, left)
+        at_end = distance < self._goal_radius and route.left < self._goal_radius + self._senses.lookahead / 3
+        if self._arrived or (at_end and self._has_parked(ahead, distance)):
+            self._arrived = True
             return self._stop("arrived")
-        if (ranges := self._resample(scan)) is None:
-            return self._stop("faulty scan")
-        self.status = "driving"
-        return (self._steer_classic if self._classic else self._steer)(ranges, odometry)
+        if at_end:  # Training ends at the edge of the radius, so the policy knows nothing of the last stretch.
+            speed, turn_rate = self._park(ahead, left, distance)
+        else:
+            speed, turn_rate = self._ask_policy(route, pose)
+            self._nearest = None
+        return self._drive(min(speed, self._stopping_speed(max(distance, route.left))), turn_rate)
 
-    def _stop(self, reason: str) -> Command:
-        self.status = reason
-        """Why the last step stopped, such as "arrived" or "stale scan"; or "driving"."""
-        self.action: Array = np.zeros(2, np.float32)
-        """The policy's last output, in [-1, 1]."""
-        self._control = np.zeros(2)
-        if self._classic:
-            senses.forget_classic(self._obs["seq_vector"][0], self._obs["seq_points"][0], self._settings["scaled"])
-        return STOP
+    def _follow(self, path: Array, pose: Pose) -> Route:
+        route = self._route
+        if route and self._arrived and math.dist(route.goal, pose[:2]) > self._goal_radius + _CARRIED_OFF_M:
+            route = None
+        if route is None or not np.array_equal(path, route.path):
+            route = Route(path, *pose[:2], route)
+            if not route.goes_on:
+                self._arrived, self._nearest, self._still = False, None, None
+            elif route.left > self._goal_radius + self._senses.lookahead:
+                self._arrived = False
+        route.track(*pose[:2], self._senses.lookahead)
+        self._route = route
+        return route
 
-    def _follow(self, path: Array, odometry: Odometry) -> bool:
-        """Move the robot's place along the path. On a new path, look for it from one end to the other."""
-        if path.ndim != 2 or path.shape[1] != 2:
-            raise UserError(f"The goal has shape {path.shape}; give (x, y), or a path of (n, 2) points.")
-        if self._path is None or path.tobytes() != self._path.tobytes():
-            if not np.isfinite(path).all():
-                return False
-            self._path, self._at = path.data, _nearest_place(path - (odometry.x, odometry.y))
-        self._at = senses.track(self._path, self._at, odometry.x, odometry.y, self._settings["lookahead"])
-        return True
+    def _ask_policy(self, route: Route, pose: Pose) -> tuple[float, float]:
+        ranges, out = self._scanner.beams(self._sweep, self._since_scan[:3]).tolist(), [0.0] * self._inputs
+        senses.observe(self._senses, ranges, route.points, route.at, pose, self._ahead[3:5], self.action.tolist(), out)
+        self.action = self._policy(np.array([out], np.float32))[0]
+        return senses.command(self.action.tolist(), self._reverse, *self._robot.top)
 
-    def _steer(self, ranges: Array, odometry: Odometry) -> Command:
-        pose, speeds = (odometry.x, odometry.y, odometry.heading), (odometry.speed, odometry.turn_rate)
-        out = self._obs["observation"][0].tolist()
-        senses.observe(self._senses, ranges.tolist(), self._path, self._at, pose, speeds, self.action.tolist(), out)
-        self._obs["observation"][0] = out
-        self.action = self._policy(self._obs)[0]
-        return Command(*senses.command(self.action.tolist(), *self._limits))
+    def _has_parked(self, ahead: float, distance: float) -> bool:
+        """Whether the robot is at the goal, or as near as it can get."""
+        if self._nearest is None and distance < _NEAR_ENOUGH_M and abs(self._ahead[3]) < _PARKED_M:
+            return True
+        if self._nearest is None or distance < self._nearest[0] - 0.02:
+            self._nearest = distance, self._now
+        given_up = self._now - self._nearest[1] > _PARKING_S + math.pi / self._robot.top[1]
+        return distance < _PARKED_M or (distance < _NEAR_ENOUGH_M and ahead < _PARKED_M) or given_up
 
-    def _steer_classic(self, ranges: Array, odometry: Odometry) -> Command:
-        """The speed that the classic vehicle would have after a step, and its turn rate on the way there."""
-        settings, speed = self._settings, clip(odometry.speed, *senses.CLASSIC_SPEEDS)
-        aim = senses.ahead(self._path, self._at, settings["lookahead"])
-        pose, signed = (odometry.x, odometry.y, odometry.heading), settings["bearing"] == "signed"
-        history = self._obs["seq_vector"][0], self._obs["seq_points"][0]
-        senses.observe_classic(
-            ranges, aim, pose, speed, signed, settings["scaled"], settings["miss"] == "far", *history
+    def _park(self, ahead: float, left: float, distance: float) -> tuple[float, float]:
+        speed, turn_rate = pursue(
+            ahead, left, min(self._robot.top[0], self._stopping_speed(distance)), self._robot.top[1]
         )
-        self.action = self._policy(self._obs)[0]
-        self._control += settings["tau"] * (self.action - self._control)
-        new = clip(speed + senses.CLASSIC_ACCELERATION * self._control[0] * self.period, *senses.CLASSIC_SPEEDS)
-        return Command(float(new), float(-senses.CLASSIC_SWERVE * self._control[1] * 2.0 / (speed + new)))
+        bearing = abs(math.atan2(left, ahead))
+        most = min(bearing / self.period, math.sqrt(self._robot.limits.turn_acceleration * bearing))
+        return speed, clip(turn_rate, -most, most)
 
+    def _stopping_speed(self, distance: float) -> float:
+        """The m/s from which one more step, and then half the braking, end within `distance`."""
+        step = 0.5 * self._robot.limits.braking * self.period
+        return math.sqrt(step * step + self._robot.limits.braking * distance) - step
 
-def _nearest_place(path: Array) -> float:
-    """The place on a path that is nearest to the origin, as `senses.track` counts places."""
-    if len(path) < 2:
-        return 0.0
-    starts, steps = path[:-1], np.diff(path, axis=0)
-    shares = np.clip(-(starts * steps).sum(axis=1) / ((steps * steps).sum(axis=1) + 1e-18), 0.0, 1.0)
-    index = np.square(starts + shares[:, None] * steps).sum(axis=1).argmin()
-    return float(index + shares[index])
+    def _is_cornered(self) -> bool:
+        return bool(self._sweep.distance.min() < self._limits.reach + 0.5)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from trundle.deploy.messages import Odometry, Scan
 from trundle.deploy.navigate import NavigatePilot
 from trundle.deploy.policy import load_policy
 from trundle.deploy.replay import Replay
-from trundle.deploy.scan import Odometry, Scan
 from trundle.errors import UserError
 from trundle.formats import bags
 from trundle.formats.polyline import steps
@@ -81,7 +81,7 @@ def replay_bag(policy: str | Path, path: Path, options: BagOptions) -> Replay:
     scans = bag.scans(scan_topic)
     first = next(scans)
     mount = _mount(bag, first.frame, odometry.body_frame if odometry else "", options.mount)
-    pilot = NavigatePilot(loaded, mount and mount[:3], bool(mount and mount.upside_down))
+    pilot = NavigatePilot(loaded, mount and mount[:3], bool(mount and mount.upside_down), delay=0.0)
     journey, distances = _Journey(odometry), np.arange(0.0, _HORIZON_M + _SPACING_M / 2, _SPACING_M)
     rows, stops = [], []
     for scan in _thinned(itertools.chain([first], scans), pilot.period):

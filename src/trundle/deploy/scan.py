@@ -1,138 +1,131 @@
-"""Any laser scanner's readings as the beams that a policy was trained on, and checks that inputs are fresh."""
+"""Any laser scanner's readings, as the guard's sectors and as the beams that a policy was trained on."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from trundle.control.guard import Limits
+from trundle.control.outline import COS, EMPTY, HIT, SECTORS, SIN, TOO_CLOSE, UNSEEN, slice_beams
+from trundle.deploy.messages import Scan
 from trundle.errors import UserError
+from trundle.sim.geometry import compose
 from trundle.sim.portable import Array
 
-_LEAST_USABLE = 0.1  # With a smaller share of usable readings, the scanner is taken to be blind.
+_LEAST_USABLE = 0.1  # With a smaller share of usable readings, the scanner is taken to be faulty.
+_LEAST_COVERED = 0.97
 _OWN_BODY_M = 0.03
 _NEAREST_M = 1e-3  # At 0 a reading would lose its direction.
+_NARROW = 4  # Sectors. A failed stretch this short is a post of the robot's, or a dark patch of wall.
+_FADING = 0.75  # Of `range_max`: between returns this far away, failed readings are open space.
 
 
-class Scan(NamedTuple):
-    """The fields of a `sensor_msgs/LaserScan`, in the scanner's own frame."""
+class Sweep(NamedTuple):
+    """One scan in the robot's frame. The first four are (SECTORS,), each for its sector's nearest reading."""
 
-    time: float
-    """Seconds, on the clock that the pilot is given as `now`."""
-    angle_min: float
-    angle_increment: float
-    range_min: float
-    range_max: float
-    ranges: ArrayLike
-
-
-class Odometry(NamedTuple):
-    """The robot's pose (m, m, rad) in the frame of its goal, and its measured m/s and rad/s."""
-
-    time: float
-    x: float
-    y: float
-    heading: float
-    speed: float
-    turn_rate: float
+    x: Array
+    y: Array
+    distance: Array
+    """Metres from the scanner, and `range_max` where nothing was measured."""
+    kind: Array
+    """As in `control.outline`."""
+    points: tuple[Array, Array]
+    """The x and y of every return."""
 
 
-class Command(NamedTuple):
-    """A Twist's `linear.x` (m/s) and `angular.z` (rad/s)."""
-
-    speed: float
-    turn_rate: float
-
-
-STOP = Command(0.0, 0.0)
-
-
-def stale(now: float, timeout: float, **times: float | None) -> str | None:
-    """Which named input is missing, or stamped over `timeout` seconds from `now`; None if all are fresh."""
-    for name, time in times.items():
-        if time is None:
-            return f"no {name}"
-        if not abs(now - time) <= timeout:  # A stamp from the future is on another clock, and NaN fails too.
-            return f"stale {name}"
-    return None
-
-
-def unusable(scan: Scan | None, odometry: Odometry | None, now: float, timeout: float) -> str | None:
-    """Why a pilot must not drive on this scan and odometry, as its `status`; None if it may."""
-    if problem := stale(now, timeout, scan=scan and scan.time, odometry=odometry and odometry.time):
-        return problem
-    return None if all(map(math.isfinite, odometry or ())) else "faulty odometry"
-
-
-class Resampler:
-    """Turns a real scan into the ranges of a policy's lidar, which may stand elsewhere on the robot."""
+class Scanner:
+    """A real scanner on the robot. It need not stand where the policy's did, nor have its beams."""
 
     def __init__(
-        self,
-        angles: ArrayLike,
-        max_range: float,
-        origin: tuple[float, float] = (0.0, 0.0),
-        mount: tuple[float, float, float] | None = None,
-        upside_down: bool = False,
-        body: ArrayLike = 0.0,
+        self, angles: Array, body: Limits, mount: tuple[float, float, float] | None, upside_down: bool
     ) -> None:
-        """`angles` are the policy's evenly spaced beams and `origin` is their source, in the robot's frame.
+        """`angles` are the policy's evenly spaced beams, in the robot's frame, and `body` has its lidar.
 
-        `mount` is the real scanner's x, y and yaw there; by default it is at `origin` and faces forward.
-        Returns from within `body`, the metres to the robot's edge along each beam, are the robot's own parts.
+        `mount` is the real scanner's x, y and yaw; by default it stands where the policy's did, and faces forward.
         """
         if mount is not None and not (np.shape(mount) == (3,) and np.isfinite(mount).all()):
             raise UserError(f"The scanner's mount cannot be {mount}; give its x and y in metres, and yaw in radians.")
-        self._angles, self._max_range = np.asarray(angles, float), max_range
-        self._spacing = (self._angles[-1] - self._angles[0]) / (len(self._angles) - 1)
-        x, y, self._yaw = (*origin, 0.0) if mount is None else mount
-        self._offset, self._sense = (x - origin[0], y - origin[1]), -1.0 if upside_down else 1.0
-        self._body = np.append(np.broadcast_to(np.asarray(body, float) - _OWN_BODY_M, self._angles.shape), 0.0)
+        self._angles, self._body, self._sense = angles, body, -1.0 if upside_down else 1.0
+        self._spacing = (angles[-1] - angles[0]) / (len(angles) - 1)
+        self.x, self.y, self._yaw = (body.mount_x, body.mount_y, 0.0) if mount is None else map(float, mount)
         self._layout: tuple[float, float, int] | None = None
+        self.field = np.zeros(SECTORS, bool)
+        """The sectors that its beams reach."""
 
     def _beam_at(self, bearings: Array) -> Array:
         """The policy's beam nearest to each bearing; one past the last for a bearing outside its field."""
-        turns = (bearings - (self._angles[0] - self._spacing / 2)) * math.copysign(1 / math.tau, self._spacing)
+        turns = (bearings - (self._angles[0] - self._spacing / 2)) * (1 / math.tau)
         turns -= np.floor(turns)
-        return np.minimum((turns * (math.tau / abs(self._spacing))).astype(np.intp), len(self._angles))
+        return np.minimum((turns * (math.tau / self._spacing)).astype(np.intp), len(self._angles))
 
     def _lay_out(self, first: float, increment: float, count: int) -> None:
-        """Split each real beam into slices no wider than the policy's, so that a coarse scan leaves no holes."""
-        self._layout = first, increment, count
-        slices = min(max(math.ceil(abs(increment / self._spacing) - 1e-3), 1), len(self._angles))
-        self._sources = np.arange(count * slices) // slices
-        places = (np.arange(count * slices) + 0.5) / slices - 0.5
-        bearings = self._yaw + self._sense * (first + increment * places)
-        self._cos, self._sin = np.cos(bearings), np.sin(bearings)
-        seen = np.isin(np.arange(len(self._angles)), self._beam_at(bearings)).mean()
-        if seen < 0.9:
-            warnings.warn(
-                f"The scanner covers {seen:.0%} of the policy's field of view, and the rest reads as clear; "
-                "check its mount, or train with its lidar.field.",
-                stacklevel=2,
+        bearings = self._yaw + self._sense * (first + increment * np.arange(count))
+        slices = slice_beams(bearings, min(self._spacing, math.tau / SECTORS))
+        covered = np.isin(np.arange(len(self._angles)), self._beam_at(np.arctan2(slices.sin, slices.cos))).mean()
+        if covered < _LEAST_COVERED:
+            raise UserError(
+                f"The policy needs beams over {math.degrees(self._spacing * len(self._angles)):.0f}°, of which this "
+                f"{math.degrees(min(abs(increment) * count, math.tau)):.0f}° scanner covers {covered:.0%}; check its "
+                "mount, or train a policy with its field of view."
             )
+        counts = np.bincount(slices.sector, minlength=SECTORS)
+        # Row by row, the slices of each sector. Short rows are padded with one past the last slice.
+        self._table = np.full((SECTORS, counts.max()), len(slices.beam))
+        self._table[np.arange(counts.max()) < counts[:, None]] = np.argsort(slices.sector, kind="stable")
+        self._layout, self._slices, self.field = (first, increment, count), slices, counts > 0
 
-    def __call__(self, scan: Scan) -> Array | None:
-        """(beams,) float32 metres, the full range where nothing is seen. None for a blind or faulty scan.
+    def read(self, scan: Scan) -> Sweep | None:
+        """None for a faulty scan.
 
         As REP 117 has it, +inf is no return, -inf is too close to measure, and NaN or a reading under
-        `range_min`, such as 0, is discarded. A reading of `range_max` or more is no return.
+        `range_min`, such as 0, is a failure. A reading of `range_max` or more is no return.
         """
-        readings = np.asarray(scan.ranges, float).ravel()
-        too_close = readings == -np.inf
-        usable = too_close | (readings >= max(scan.range_min, _NEAREST_M))
-        sound = math.isfinite(scan.angle_min + scan.angle_increment) and scan.range_max > scan.range_min
-        if not (sound and scan.angle_increment) or np.count_nonzero(usable) <= _LEAST_USABLE * len(readings):
+        readings, least = np.asarray(scan.ranges, float).ravel(), max(scan.range_min, _NEAREST_M)
+        usable = (readings == -np.inf) | (readings >= least)
+        sound = math.isfinite(scan.angle_min + scan.range_min) and 0 < abs(scan.angle_increment) < math.pi
+        if not (sound and scan.range_max > least and np.count_nonzero(usable) > max(_LEAST_USABLE * len(readings), 1)):
             return None
         if self._layout != (layout := (scan.angle_min, scan.angle_increment, len(readings))):
             self._lay_out(*layout)
-        (hits,) = (usable & (readings < scan.range_max))[self._sources].nonzero()
-        sources = self._sources[hits]
-        distance = np.maximum(readings[sources], max(scan.range_min, _NEAREST_M))
-        x, y = self._offset[0] + distance * self._cos[hits], self._offset[1] + distance * self._sin[hits]
-        beams, distance = self._beam_at(np.arctan2(y, x)), np.sqrt(x * x + y * y)
-        kept = too_close[sources] | (distance > self._body[beams])
-        ranges = np.full(len(self._body), self._max_range, float)  # The last takes what is outside the field.
-        np.minimum.at(ranges, beams[kept], distance[kept])
+        slices, far = self._slices, min(scan.range_max, 1e3)
+        readings = np.where(usable, readings, np.inf)[slices.beam]
+        too_close, distance = readings < 0.0, np.minimum(np.maximum(readings, least), far)
+        x, y = self.x + distance * slices.cos, self.y + distance * slices.sin
+        usable = usable[slices.beam] & (too_close | ~self._within_body(x, y))
+        returned = usable & (distance < far)
+        order = np.append(np.where(usable, np.maximum(readings.clip(max=far), 0.0), np.inf), np.inf)
+        nearest = self._table[np.arange(SECTORS), order[self._table].argmin(axis=1)]
+        known, nearest = order[nearest] < np.inf, np.minimum(nearest, len(x) - 1)
+        kind = np.where(too_close[nearest], TOO_CLOSE, np.where(returned[nearest], HIT, EMPTY)) * known
+        sweep = Sweep(x[nearest], y[nearest], distance[nearest], kind, (x[returned], y[returned]))
+        if not known.all():
+            self._fill(sweep, far)
+        return sweep
+
+    def _within_body(self, x: Array, y: Array) -> Array:
+        body = self._body
+        if body.radius:
+            return x * x + y * y < max(body.radius - _OWN_BODY_M, 0.0) ** 2
+        return (np.abs(x) < body.half_length - _OWN_BODY_M) & (np.abs(y) < body.half_width - _OWN_BODY_M)
+
+    def _fill(self, sweep: Sweep, far: float) -> None:
+        """Give sectors with no reading a place: that of their neighbours, if those can speak for them."""
+        (known,), (unknown,) = sweep.kind.nonzero(), (sweep.kind == UNSEEN).nonzero()
+        sweep.distance[unknown] = far
+        if len(known):
+            following = np.searchsorted(known, unknown)
+            before, after = known[following - 1], known[following % len(known)]
+            beside = np.minimum(sweep.distance[before], sweep.distance[after])
+            fading = (beside > _FADING * far) & (sweep.kind[before] == HIT) & (sweep.kind[after] == HIT)
+            bridged = self.field[unknown] & (((after - before - 1) % SECTORS <= _NARROW) | fading)
+            sweep.distance[unknown[bridged]], sweep.kind[unknown[bridged]] = beside[bridged], EMPTY
+        distance = sweep.distance[unknown]
+        sweep.x[unknown], sweep.y[unknown] = self.x + distance * COS[unknown], self.y + distance * SIN[unknown]
+
+    def beams(self, sweep: Sweep, pose: tuple[float, float, float]) -> Array:
+        """(beams,) float32 metres that the policy's lidar would read from `pose`, or its full range."""
+        from_x, from_y, heading = compose(pose, (self._body.mount_x, self._body.mount_y, 0.0))
+        x, y = sweep.points[0] - from_x, sweep.points[1] - from_y
+        ranges = np.full(len(self._angles) + 1, self._body.max_range)  # The last takes what is outside the field.
+        np.minimum.at(ranges, self._beam_at(np.arctan2(y, x) - heading), np.sqrt(x * x + y * y))
         return ranges[:-1].astype(np.float32)

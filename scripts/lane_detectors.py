@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from trundle.core.portable import Array
 from trundle.evaluate.trial import prepare
 from trundle.formats.pictures import read_picture
-from trundle.sim.portable import Array
+from trundle.perception.samples import make_lessons
 from trundle.tasks.lane.detectors import DETECTORS, make_detector
-from trundle.tasks.lane.lessons import make_lessons
 from trundle.tasks.lane.percepts import ROWS
 from trundle.tasks.lane.rewards import ROW, line_reward
 

@@ -7,10 +7,10 @@ import gymnasium
 import numpy as np
 import stable_baselines3
 
+from trundle.core.portable import Array
 from trundle.learn.config import NetConfig
-from trundle.learn.sac import SAC
-from trundle.learn.sac_config import SACConfig
-from trundle.sim.portable import Array
+from trundle.learn.sac.config import SACConfig
+from trundle.learn.sac.learner import SAC
 
 ENV, WARMUP, RATE, EPISODES = "Pendulum-v1", 256, 1e-3, 32
 Act = Callable[[Array], Array]

@@ -12,10 +12,10 @@ import time
 from contextlib import closing
 from typing import Any
 
-from trundle import threads
+from trundle.core import threads
+from trundle.core.settings import merge
 from trundle.runs.config import resolve
 from trundle.runs.folder import RunFolder
-from trundle.settings import merge
 
 _BASE = {
     "task": "follow",

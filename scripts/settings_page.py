@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from trundle.files import write_text
+from trundle.core.files import write_text
+from trundle.core.settings import Settings, describe
 from trundle.runs.config import RunConfig
-from trundle.settings import Settings, describe
 from trundle.tasks.task import GYM_IDS, GymConfig, TaskConfig, get_task
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"

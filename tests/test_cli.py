@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from trundle import threads
 from trundle.cli.eval import summary
 from trundle.cli.main import main
 from trundle.cli.options import RUN_GROUPS
-from trundle.config_files import TASK_KEYS, TRAINING_KEYS
+from trundle.core import threads
 from trundle.evaluate.episodes import wilson
 from trundle.runs.config import RunConfig
+from trundle.tasks.config_files import TASK_KEYS, TRAINING_KEYS
 
 
 def test_help_and_import_load_neither_torch_nor_numba():

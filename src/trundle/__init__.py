@@ -9,7 +9,7 @@ from typing import Any
 
 import gymnasium
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 
 __version__ = "0.1.0"
 
@@ -17,13 +17,13 @@ _HOMES = {
     "train": "trundle.runs.api",
     "export": "trundle.runs.api",
     "benchmark": "trundle.bench.suite",
-    "sweep": "trundle.runs.sweep",
+    "sweep": "trundle.runs.sweep.api",
     "score": "trundle.evaluate.api",
-    "watch": "trundle.evaluate.video",
-    "play": "trundle.evaluate.video",
+    "watch": "trundle.evaluate.video.api",
+    "play": "trundle.evaluate.video.api",
     "load_policy": "trundle.deploy.policy",
     "reward_term": "trundle.tasks.terms",
-    "encoder": "trundle.learn.encoders",
+    "encoder": "trundle.learn.models.encoders",
     "make_sb3_env": "trundle.tasks.sb3",
 }
 __all__ = ["UserError", *_HOMES]
@@ -46,4 +46,4 @@ for _task in ("follow", "navigate", "waypoints", "lane"):
         vector_entry_point="trundle.tasks.envs:make_batch",
         kwargs={"task": _task},
     )
-gymnasium.register("trundle/Donkey-v0", entry_point="trundle.deploy.unity_env:UnityEnv")
+gymnasium.register("trundle/Donkey-v0", entry_point="trundle.backends.unity.env:UnityEnv")

@@ -5,12 +5,12 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import trundle
-from trundle import threads
 from trundle.bench import peers, timing
 from trundle.bench.learners import FreeEnv, passes
 from trundle.cli.bench import summary
+from trundle.core import threads
 from trundle.learn.config import PPOConfig
-from trundle.learn.sac_config import SACConfig
+from trundle.learn.sac.config import SACConfig
 
 
 def test_a_race_leaves_out_the_first_call_and_a_bad_turn(monkeypatch):

@@ -13,7 +13,7 @@ from torch import nn
 
 import trundle
 from trundle.compat import BaseBuffer, DynamicPathPlanning, SAC_Actor, SAC_Agent, SAC_Critic
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 
 VECTOR = Box(-1, 1, (3,))
 

@@ -12,7 +12,7 @@ from matplotlib import pyplot
 from PIL import Image
 
 from trundle.compat import MAP, DynamicPathPlanning, LidarModel, NormalizedActionsWrapper, StaticPathPlanning
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 
 pyplot.switch_backend("agg")  # On a desktop, `show` would wait for its window to be closed.
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from trundle import UserError
+from trundle.core.geometry import to_frame
 from trundle.deploy.follow import FollowPilot, Odometry, Scan, Sighting
 from trundle.evaluate.trial import prepare
-from trundle.sim.geometry import to_frame
 
 
 def raw_sensors(simulator):

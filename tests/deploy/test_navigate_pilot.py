@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 
+from trundle.core.errors import UserError
 from trundle.deploy.navigate import NavigatePilot, Odometry, Scan
-from trundle.errors import UserError
 from trundle.evaluate.trial import prepare
 
 OPEN = Scan(0.0, -math.pi, math.tau / 720, 0.15, 12.0, np.full(720, 8.0))

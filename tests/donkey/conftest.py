@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from trundle.evaluate.stand_in import StandIn
+from trundle.backends.unity.stand_in import StandIn
 
 
 class ToyCar:

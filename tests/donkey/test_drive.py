@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from trundle.backends.unity.stand_in import StandIn
 from trundle.deploy.donkey import DonkeyPilot
 from trundle.deploy.policy import load_policy
-from trundle.evaluate.stand_in import StandIn
 
 TINY = ["--ppo.horizon", 16, "--ppo.minibatch", 16, "--ppo.epochs", 1, "--env.settle_s", 0.2, "--env.max_steps", 12]
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from trundle.backends.unity.stand_in import LaneCar
+from trundle.core.errors import UserError
 from trundle.deploy.donkey import DonkeyPilot
-from trundle.errors import UserError
-from trundle.evaluate.stand_in import LaneCar
 
 DARK = np.zeros((120, 160, 3), np.uint8)
 

@@ -7,9 +7,9 @@ import math
 import numpy as np
 import pytest
 
+from trundle.backends.unity.stand_in import LaneCar
 from trundle.deploy.donkey import DonkeyPilot
 from trundle.deploy.replay import replay_tub
-from trundle.evaluate.stand_in import LaneCar
 from trundle.formats.pictures import FRAME_SHAPE, read_picture
 
 SECOND = 20

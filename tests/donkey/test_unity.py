@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from trundle.deploy import unity_wire
-from trundle.deploy.unity import UnityClient
-from trundle.errors import UserError
+from trundle.backends.unity import wire as unity_wire
+from trundle.backends.unity.client import UnityClient
+from trundle.core.errors import UserError
 
 HOST = "127.0.0.1"
 

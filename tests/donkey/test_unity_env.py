@@ -2,9 +2,9 @@ import gymnasium
 import numpy as np
 import pytest
 
-from trundle.deploy.unity import Telemetry
-from trundle.deploy.unity_course import Referee
-from trundle.errors import UserError
+from trundle.backends.unity.client import Telemetry
+from trundle.backends.unity.course import Referee
+from trundle.core.errors import UserError
 
 FULL, HALF = np.array([0, 1], np.float32), np.zeros(2, np.float32)
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import trundle
-from trundle.evaluate.movie import write_movie
-from trundle.evaluate.screen import _wrap
+from trundle.evaluate.video.movie import write_movie
+from trundle.evaluate.video.screen import _wrap
 
 ONE_SECOND = "--env.max_steps", 10, "--env.dt", 0.1
 SHORT = "baseline:dwa", "--task", "navigate", *ONE_SECOND

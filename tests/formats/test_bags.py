@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats.bags import read_bag
 from trundle.formats.routes import read_routes
 from trundle.formats.twist import body_speeds

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats.identify import inspect_file
 from trundle.formats.routes import read_routes
 from trundle.formats.tracks import read_track

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats.frames import read_frames
 from trundle.formats.pictures import as_frame, read_picture
 from trundle.formats.tubs import read_tub

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats.barn import read_barn
 from trundle.formats.routes import read_routes
 from trundle.formats.tracks import read_track

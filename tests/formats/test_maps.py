@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats.maps import read_map
 from trundle.formats.movingai import read_scenarios
 

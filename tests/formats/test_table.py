@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats import table
 from trundle.formats.routes import from_table
 from trundle.formats.table import read_table

@@ -9,13 +9,14 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import trundle
-from trundle import UserError, threads
+from trundle import UserError
+from trundle.core import threads
 from trundle.learn.adam import Adam
 from trundle.learn.config import NetConfig, PPOConfig
 from trundle.learn.export import to_onnx
-from trundle.learn.networks import Scaler
-from trundle.learn.ppo import PPO, TorchEngine, advantages
-from trundle.learn.ppo_fused import Samples
+from trundle.learn.models.networks import Scaler
+from trundle.learn.ppo.fused import Samples
+from trundle.learn.ppo.learner import PPO, TorchEngine, advantages
 from trundle.learn.soap import Soap
 from trundle.tasks.reflections import negating, swapping
 

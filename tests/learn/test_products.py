@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trundle.learn import products
-from trundle.sim.jit import kernel
+from trundle.core.jit import kernel
+from trundle.learn.models import products
 
 linear, multiply = kernel(products.linear.py_func), kernel(products.multiply.py_func)
 SHAPES = st.tuples(st.integers(1, 40), st.integers(1, 70), st.sampled_from([1, 5, 16, 64, 70, 192]))

@@ -6,8 +6,8 @@ from gymnasium.spaces import Box
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trundle.errors import UserError
-from trundle.learn.replay import PrioritisedReplay, Replay
+from trundle.core.errors import UserError
+from trundle.learn.sac.replay import PrioritisedReplay, Replay
 
 NUMBER = Box(-np.inf, np.inf, (1,))
 

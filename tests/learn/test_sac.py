@@ -9,14 +9,14 @@ from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import trundle
-from trundle import threads
-from trundle.errors import UserError
+from trundle.core import threads
+from trundle.core.errors import UserError
 from trundle.learn.checkpoint import load_checkpoint, save_checkpoint
 from trundle.learn.config import NetConfig
 from trundle.learn.export import to_onnx
-from trundle.learn.sac import SAC, TorchEngine
-from trundle.learn.sac_config import SACConfig
-from trundle.learn.sac_fused import FusedEngine
+from trundle.learn.sac.config import SACConfig
+from trundle.learn.sac.fused import FusedEngine
+from trundle.learn.sac.learner import SAC, TorchEngine
 from trundle.learn.spaces import stack
 
 VECTOR = Box(-1, 1, (3,))

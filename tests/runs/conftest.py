@@ -8,9 +8,9 @@ import pytest
 import tomli_w
 
 import trundle
+from trundle.core.settings import merge
 from trundle.runs.folder import RunFolder
 from trundle.runs.metrics import read_metrics
-from trundle.settings import merge
 
 SMALL = {
     "task": "waypoints",

@@ -8,10 +8,10 @@ import pytest
 from PIL import Image
 
 import trundle
-from trundle.inputs import Inputs, files_read, input_files, keep
 from trundle.runs.config import resolve
 from trundle.runs.folder import RunFolder
-from trundle.runs.sweep_worker import attempt
+from trundle.runs.sweep.worker import attempt
+from trundle.tasks.inputs import Inputs, files_read, input_files, keep
 
 KEYS = "resolution: 0.25\norigin: [0, 0, 0]\nnegate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.1\n"
 ENV = {"map": "maps/office.yaml", "start": [1, 1], "goal": [9, 1], "max_steps": 5}
@@ -97,7 +97,7 @@ def test_every_run_of_a_sweep_gets_the_first_map(small, write_toml, tmp_path, mo
     def here(jobs, **_):
         return ((job, attempt(out=job.folder.path, **job.config.model_dump(mode="json"))) for job in jobs)
 
-    monkeypatch.setattr("trundle.runs.sweep.train_locally", here)
+    monkeypatch.setattr("trundle.runs.sweep.api.train_locally", here)
     monkeypatch.chdir(tmp_path)
     paint(".", wall=40)  # No way through, which the user then mends.
     assert trundle.sweep(write_toml(small(env=ENV)), out="out").failures
@@ -132,7 +132,7 @@ def test_each_kind_of_input_is_kept_whole(task, setting, value, tmp_path, monkey
 
 
 def test_of_a_large_input_the_hash_is_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("trundle.inputs.MAX_COPY_MB", 0)
+    monkeypatch.setattr("trundle.tasks.inputs.MAX_COPY_MB", 0)
     (route := tmp_path / "route.csv").write_text("1,2")
     inputs = keep(tmp_path / "run", {"route": route})
     assert inputs.locate("route") == route

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import trundle
-from trundle.evaluate import charts
-from trundle.evaluate.report import write_report
+from trundle.core.settings import merge
+from trundle.evaluate.report import charts
+from trundle.evaluate.report.run import write_report
 from trundle.evaluate.trial import prepare
 from trundle.runs.metrics import read_metrics
-from trundle.settings import merge
 
 
 def test_a_runs_report_is_whole_and_fetches_nothing(finished):

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import trundle
-from trundle.config_files import FORMAT
 from trundle.runs.folder import RunFolder
 from trundle.runs.metrics import read_metrics
+from trundle.tasks.config_files import FORMAT
 
 STORED = Path(__file__).with_name("stored")
 RUNS = pytest.mark.parametrize("run", sorted(STORED.iterdir()), ids=lambda path: path.name)

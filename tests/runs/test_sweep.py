@@ -11,8 +11,8 @@ from PIL import Image
 import trundle
 from trundle.runs.config import resolve
 from trundle.runs.folder import locked
-from trundle.runs.sweep_plan import read_plan
-from trundle.runs.sweep_results import Result, _score, collect, interval, write_results
+from trundle.runs.sweep.plan import read_plan
+from trundle.runs.sweep.results import Result, _score, collect, interval, write_results
 
 ROOT = Path(__file__).parents[2]
 TROUBLE = """
@@ -72,7 +72,7 @@ def test_a_sweep_survives_ctrl_c_and_failures(small, write_toml, tmp_path, spawn
 
 
 def test_finished_runs_are_skipped_and_never_taken_for_others(small, write_toml, finished, tmp_path, monkeypatch):
-    monkeypatch.setattr("trundle.runs.sweep.train_locally", lambda *_, **__: pytest.fail("a run was started"))
+    monkeypatch.setattr("trundle.runs.sweep.api.train_locally", lambda *_, **__: pytest.fail("a run was started"))
     (out := tmp_path / "out").mkdir()
     (out / "seed=0").symlink_to(finished.path)
     done = trundle.sweep(write_toml(small(report={"episodes": 8})), out=out)
@@ -92,7 +92,7 @@ def test_a_test_is_scored_again_when_its_map_is_repainted(write_toml, tmp_path, 
     plan.jobs[0].folder.path.mkdir()
     plan.jobs[0].folder.policy.touch()
     calls = iter(range(9))
-    monkeypatch.setattr("trundle.runs.sweep_results.score", lambda *_, **__: SimpleNamespace(to_json=calls.__next__))
+    monkeypatch.setattr("trundle.runs.sweep.results.score", lambda *_, **__: SimpleNamespace(to_json=calls.__next__))
     scores = []
     for grey in (254, 254, 0):
         Image.new("L", (4, 4), grey).save(tmp_path / "walls.png")

@@ -7,7 +7,7 @@ import pytest
 
 import trundle
 from trundle.runs.config import read_config, resolve
-from trundle.runs.sweep_plan import read_plan
+from trundle.runs.sweep.plan import read_plan
 from trundle.runs.unused import check_effect
 
 
@@ -49,7 +49,7 @@ def test_gymnasium_make_refuses_it_too():
 @pytest.mark.parametrize("net", [{"encoder": "gru"}, {"normalise": False}])
 def test_pictures_take_no_net_settings(net):
     from trundle.learn.config import NetConfig
-    from trundle.learn.networks import Inputs
+    from trundle.learn.models.networks import Inputs
 
     pictures, window = gymnasium.spaces.Box(0, 255, (32, 32, 3), "uint8"), gymnasium.spaces.Box(0, 1, (4, 3))
     assert f"net.{min(net)}" in Inputs(pictures, NetConfig(**net)).unused()

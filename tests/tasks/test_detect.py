@@ -11,12 +11,12 @@ from PIL import Image
 
 from trundle.formats.frames import read_frames
 from trundle.formats.pictures import read_picture
-from trundle.runs import perception
-from trundle.runs.muon import orthogonalise
+from trundle.perception import training as perception
+from trundle.perception.muon import orthogonalise
+from trundle.perception.samples import make_lessons
 from trundle.tasks.lane.config import Hough
 from trundle.tasks.lane.detectors import make_detector
 from trundle.tasks.lane.learned import SHIPPED, Perception, line_in_view
-from trundle.tasks.lane.lessons import make_lessons
 
 PAINT = (214, 167, 86)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.tasks.lane import baselines
 from trundle.tasks.lane.config import TASK
 from trundle.tasks.lane.rewards import donkey_reward, line_reward

@@ -3,8 +3,8 @@
 import gymnasium
 import pytest
 
-from trundle.errors import UserError
-from trundle.settings import flatten, is_within, nest, refuse_unused
+from trundle.core.errors import UserError
+from trundle.core.settings import flatten, is_within, nest, refuse_unused
 from trundle.tasks.task import get_task
 
 # A setting, a value, what leaves it idle, and what makes it act.

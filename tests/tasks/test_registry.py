@@ -8,7 +8,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import trundle
-from trundle import UserError, threads
+from trundle import UserError
+from trundle.core import threads
 from trundle.tasks.task import GYM_IDS, get_task
 
 PRESETS = [(task, preset) for task in GYM_IDS for preset in get_task(task).presets]

@@ -12,7 +12,7 @@ import shapely
 from PIL import Image
 
 import trundle
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.tasks.waypoints.config import TASK
 
 WALL = {"obstacles": {"boxes": [(-1, -9, 1, 4)]}, "start": (-5, 1), "goal": (5, 1)}

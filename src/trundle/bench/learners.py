@@ -12,15 +12,15 @@ import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from trundle import threads
 from trundle.bench.peers import ppo_peers, sac_peers
 from trundle.bench.timing import Work, race, standings, thread_counts
+from trundle.core import threads
 from trundle.learn.config import NetConfig, PPOConfig
 from trundle.learn.learner import Learner
-from trundle.learn.ppo import PPO
-from trundle.learn.products import multiply
-from trundle.learn.sac import SAC
-from trundle.learn.sac_config import SACConfig
+from trundle.learn.models.products import multiply
+from trundle.learn.ppo.learner import PPO
+from trundle.learn.sac.config import SACConfig
+from trundle.learn.sac.learner import SAC
 from trundle.runs.config import RunConfig, Validation
 from trundle.runs.folder import RunFolder
 from trundle.runs.training import Training

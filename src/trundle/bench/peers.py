@@ -6,10 +6,10 @@ from typing import Any
 
 import gymnasium
 
-from trundle import threads
 from trundle.bench.timing import Entry, Work, thread_counts
+from trundle.core import threads
 from trundle.learn.config import PPOConfig
-from trundle.learn.sac_config import SACConfig
+from trundle.learn.sac.config import SACConfig
 
 PACKAGES = {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"}
 _BURST = 16

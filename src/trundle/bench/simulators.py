@@ -11,7 +11,7 @@ import numpy as np
 import yaml
 
 from trundle.bench.timing import Work, race, standings, thread_counts
-from trundle.settings import Layer, merge
+from trundle.core.settings import Layer, merge
 from trundle.tasks.task import GYM_IDS
 
 WORLDS = {"follow": 2048, "navigate": 2048, "waypoints": 2048, "lane": 64}

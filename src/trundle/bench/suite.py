@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from trundle import __version__, threads
-from trundle.errors import UserError, unknown
+from trundle import __version__
+from trundle.core import threads
+from trundle.core.errors import UserError, unknown
+from trundle.core.settings import merge
 from trundle.runs.config import read_config, resolve
-from trundle.settings import merge
 
 FORMAT = "trundle-bench/1"
 PARTS = ("simulator", "training", "ppo", "sac")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from trundle import threads
+from trundle.core import threads
 
 ROUNDS = 3
 

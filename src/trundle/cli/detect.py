@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from trundle.cli.options import add_settings
-from trundle.config_files import read_task_settings
-from trundle.files import check_output
+from trundle.core.files import check_output
+from trundle.tasks.config_files import read_task_settings
 
 _LISTED = 20  # Frames with no line that the last sentence names.
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trundle.evaluate.detections import detect
+    from trundle.evaluate.video.detections import detect
     from trundle.formats.identify import source_files
     from trundle.tasks.lane.config import TASK
 

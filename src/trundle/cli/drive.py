@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from trundle.cli.options import POLICY_HELP
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,9 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from trundle.backends.unity.client import UnityClient
+    from trundle.backends.unity.drive import Drive, drive
     from trundle.deploy.donkey import DonkeyPilot
-    from trundle.deploy.unity import UnityClient
-    from trundle.deploy.unity_drive import Drive, drive
 
     if args.laps < 0 or not args.seconds > 0:
         raise UserError("--laps cannot be negative, and --seconds must be above zero; change them.")

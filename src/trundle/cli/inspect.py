@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from trundle.files import check_output
+from trundle.core.files import check_output
 from trundle.formats.identify import KINDS, inspect_file, source_files
 
 

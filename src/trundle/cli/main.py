@@ -8,7 +8,7 @@ import warnings
 from typing import Any, NoReturn
 
 from trundle import __version__
-from trundle.errors import UserError, unknown
+from trundle.core.errors import UserError, unknown
 
 VERBS = {
     "train": "Train a policy, score it on unseen worlds, and write a report.",

@@ -7,9 +7,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from trundle.errors import UserError, unknown
+from trundle.core.errors import UserError, unknown
+from trundle.core.settings import nest, parse_toml
 from trundle.runs.plugins import load_plugin
-from trundle.settings import nest, parse_toml
 
 POLICY_HELP = "a run folder, an .onnx file, pretrained:NAME or baseline:NAME"
 RUN_GROUPS = ("env", "net", "ppo", "sac", "validation", "report")

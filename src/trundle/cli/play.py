@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trundle.evaluate.video import play
+    from trundle.evaluate.video.api import play
 
     options = {key: getattr(args, key) for key in ("suite", "seed", "preset", "config")} | args.settings
     print(f"Last episode: {play(args.task, args.episode, args.speed, args.width, **options)}")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from trundle.cli.inspect import as_lines
 from trundle.cli.options import POLICY_HELP
-from trundle.errors import UserError
-from trundle.files import check_output
+from trundle.core.errors import UserError
+from trundle.core.files import check_output
 from trundle.formats.identify import source_files
 
 

@@ -30,7 +30,7 @@ def _show(result: Any, done: int, total: int) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trundle.runs.sweep import sweep
+    from trundle.runs.sweep.api import sweep
 
     try:
         done = sweep(args.file, out=args.out, jobs=args.jobs, ray=args.ray, plugins=args.plugin, on_result=_show)

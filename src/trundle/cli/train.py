@@ -35,8 +35,8 @@ def count(text: str) -> int:
 
 
 def _show_settings(args: argparse.Namespace) -> None:
+    from trundle.core.settings import describe
     from trundle.runs.config import resolve
-    from trundle.settings import describe
 
     print("\nsettings, with their defaults:")
     for name, value, text in describe(resolve({"task": args.task, "preset": args.preset})):

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from trundle.evaluate.video import watch
+    from trundle.evaluate.video.api import watch
 
     outcome = watch(args.policy, args.out, args.episode, args.speed, args.width, **episode_options(args))
     if args.out:

@@ -14,15 +14,15 @@ from trundle.compat import mixed
 from trundle.compat.aliases import Act, DeviceLike, Obs, ObsBatch, PathLike
 from trundle.compat.buffer import BaseBuffer, DefaultBuffer, Movable, Transition
 from trundle.compat.networks import Exported, check_networks, choose, default_networks
-from trundle.errors import UserError
-from trundle.files import replacing
+from trundle.core.errors import UserError
+from trundle.core.files import replacing
+from trundle.core.portable import Array
 from trundle.learn.checkpoint import load_checkpoint, save_checkpoint
 from trundle.learn.export import trace
 from trundle.learn.learner import check_weights
-from trundle.learn.replay import Batch
-from trundle.learn.sac_update import Autograd, Descent, update
+from trundle.learn.sac.replay import Batch
+from trundle.learn.sac.update import Autograd, Descent, update
 from trundle.learn.spaces import action_bounds
-from trundle.sim.portable import Array
 
 _FIGURES = ("q_loss", "actor_loss", "alpha_loss", "q", "alpha")
 

@@ -7,7 +7,7 @@ import gymnasium
 import torch
 from gymnasium import spaces
 
-from trundle.sim.portable import Array
+from trundle.core.portable import Array
 
 Obs: TypeAlias = Array | dict[Any, Array] | tuple[Array, ...] | list[Array]
 Act: TypeAlias = Array

@@ -10,11 +10,11 @@ import torch
 
 from trundle.compat import mixed
 from trundle.compat.aliases import Act, DeviceLike, ListLike, Obs, ObsBatch, PathLike
+from trundle.core.portable import Array
 from trundle.learn.checkpoint import load_checkpoint, save_checkpoint
-from trundle.learn.replay import Replay
-from trundle.learn.sac_config import SACConfig
+from trundle.learn.sac.config import SACConfig
+from trundle.learn.sac.replay import Replay
 from trundle.learn.spaces import named
-from trundle.sim.portable import Array
 
 Transition = tuple[Obs, Act, float, Obs, bool]
 """s, a, r, s_ and done. `done` is true at a terminal state, and false at a time limit."""

@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 
 from trundle.compat import plots
 from trundle.compat.aliases import PathLike
-from trundle.errors import UserError
+from trundle.core.errors import UserError
+from trundle.core.portable import Array
 from trundle.learn.spaces import action_bounds
-from trundle.sim.portable import Array
 from trundle.tasks.envs import TaskEnv
-from trundle.tasks.obstacles import CLASSIC, CLASSIC_BOUNDS, CLASSIC_GOAL, CLASSIC_START
+from trundle.worlds.obstacles import CLASSIC, CLASSIC_BOUNDS, CLASSIC_GOAL, CLASSIC_START
 
 _STATES = {"success": "sucess", "collision": "fail"}  # The original's spelling, which scripts compare with.
 

@@ -8,12 +8,12 @@ import numpy as np
 import shapely
 from shapely import affinity
 
-from trundle.errors import UserError
-from trundle.settings import build
-from trundle.sim import shapes
-from trundle.sim.jit import kernel
-from trundle.sim.portable import Array
-from trundle.tasks.obstacles import Obstacles
+from trundle.core.errors import UserError
+from trundle.core.jit import kernel
+from trundle.core.portable import Array
+from trundle.core.settings import build
+from trundle.worlds import shapes
+from trundle.worlds.obstacles import Obstacles
 
 
 @kernel

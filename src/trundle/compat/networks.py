@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from trundle.compat import mixed
 from trundle.compat.aliases import Act, ObsBatch
-from trundle.errors import UserError
-from trundle.learn.encoders import MISFITS, check_shape, reason
-from trundle.learn.networks import log_probability, mlp
-from trundle.learn.sac_config import SACConfig
-from trundle.learn.sac_update import TwinCritic
+from trundle.core.errors import UserError
+from trundle.learn.models.encoders import MISFITS, check_shape, reason
+from trundle.learn.models.networks import log_probability, mlp
+from trundle.learn.sac.config import SACConfig
+from trundle.learn.sac.update import TwinCritic
 
 
 class SAC_Actor(nn.Module):

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from trundle.compat.aliases import PathLike
-from trundle.files import replacing
-from trundle.sim.portable import Array
+from trundle.core.files import replacing
+from trundle.core.portable import Array
 
 _WINDOW = "trundle"
 

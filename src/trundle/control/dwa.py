@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.sim.jit import device
-from trundle.sim.portable import Array
+from trundle.core.jit import device
+from trundle.core.portable import Array
 
 _SPEEDS, _TURNS, _POSES = 6, 15, 10
 

@@ -8,9 +8,9 @@ import math
 from typing import NamedTuple
 
 from trundle.control.outline import SECTORS
+from trundle.core.geometry import norm
+from trundle.core.portable import Numbers, Record, portable
 from trundle.robots.commands import Motion, advance
-from trundle.sim.geometry import norm
-from trundle.sim.portable import Numbers, Record, portable
 
 _CUTS = ((1.0, 1.0), (0.6, 0.6), (0.3, 0.3), (0.0, 1.0), (0.1, 0.1), (0.0, 0.25), (0.25, 0.0))
 """Shares of the speed and the turn rate, tried in order: the same arc more slowly, then a turn or a run alone."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.sim.geometry import norm
-from trundle.sim.portable import Array, Numbers, Record, portable
+from trundle.core.geometry import norm
+from trundle.core.portable import Array, Numbers, Record, portable
 
 SECTORS = 120
 UNSEEN, EMPTY, HIT, TOO_CLOSE = range(4)

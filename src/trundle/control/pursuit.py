@@ -2,7 +2,7 @@
 
 import math
 
-from trundle.sim.portable import portable
+from trundle.core.portable import portable
 
 
 @portable

@@ -6,8 +6,8 @@ import numpy as np
 
 from trundle.control import guard, outline
 from trundle.control.outline import OUTLINE, SECTORS, Slices
-from trundle.sim.jit import borrow, device
-from trundle.sim.portable import Array, Record
+from trundle.core.jit import borrow, device
+from trundle.core.portable import Array, Record
 
 
 class Scratch(NamedTuple):

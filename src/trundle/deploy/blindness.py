@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from trundle.control.outline import EMPTY, HIT, SECTORS, TOO_CLOSE, UNSEEN
+from trundle.core.geometry import compose
+from trundle.core.portable import Array
 from trundle.deploy.scan import Scanner, Sweep
-from trundle.sim.geometry import compose
-from trundle.sim.portable import Array
 
 _SURE = 0.8  # Of `range_max`. Farther things come and go.
 _NEARBY_M = 3.0

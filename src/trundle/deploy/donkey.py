@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from trundle.core.errors import UserError, unknown
+from trundle.core.portable import Array
 from trundle.deploy.picture_checks import RecentPictures, flaw, shows_line
 from trundle.deploy.policy import Policy, load_policy
-from trundle.errors import UserError, unknown
 from trundle.formats.pictures import FRAME_SHAPE, as_frame
-from trundle.sim.portable import Array
 from trundle.tasks.lane.controls import HISTORY, STEP_S, remember, to_command
 from trundle.tasks.lane.learned import Perception
 

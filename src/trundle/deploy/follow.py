@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trundle.core.errors import UserError
 from trundle.deploy.messages import Command, Odometry, Scan, stale
 from trundle.deploy.pilot import LidarPilot, Robot
 from trundle.deploy.policy import Policy, load_policy
-from trundle.errors import UserError
 from trundle.tasks.follow import senses
 
 __all__ = ["Command", "FollowPilot", "Odometry", "Scan", "Sighting"]

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trundle.control.pursuit import pursue
+from trundle.core.errors import UserError
+from trundle.core.geometry import clip, compose, relative
+from trundle.core.portable import Array
 from trundle.deploy.messages import Command, Odometry, Scan
 from trundle.deploy.odometer import Pose
 from trundle.deploy.pilot import LidarPilot, Robot
 from trundle.deploy.policy import Policy, load_policy
 from trundle.deploy.route import Route, as_path
-from trundle.errors import UserError
-from trundle.sim.geometry import clip, compose, relative
-from trundle.sim.portable import Array
 from trundle.tasks.navigate import senses
 
 __all__ = ["Command", "NavigatePilot", "Odometry", "Scan"]

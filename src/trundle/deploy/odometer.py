@@ -5,10 +5,10 @@ from collections import deque
 from types import SimpleNamespace
 
 from trundle.control.guard import TIMING_S, Limits
+from trundle.core.geometry import clip, compose, relative, wrap
 from trundle.deploy.messages import Odometry
 from trundle.robots import commands
 from trundle.robots.commands import HISTORY, Motion
-from trundle.sim.geometry import clip, compose, relative, wrap
 
 Pose = tuple[float, float, float]
 

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from trundle.sim.portable import Array
+from trundle.core.portable import Array
 from trundle.tasks.lane.learned import line_in_view
 from trundle.tasks.lane.percepts import ROWS
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from trundle.control import guard, outline
 from trundle.control.guard import Limits
+from trundle.core.errors import UserError
+from trundle.core.geometry import relative
+from trundle.core.portable import Array
 from trundle.deploy.blindness import Blindness
 from trundle.deploy.messages import STOP, Command, Odometry, Scan, stale
 from trundle.deploy.odometer import Odometer, Pose
 from trundle.deploy.scan import Scanner, Sweep
-from trundle.errors import UserError
 from trundle.robots.commands import Motion
-from trundle.sim.geometry import relative
-from trundle.sim.portable import Array
 
 _BLOCKED_S = 3.0
 _STILL_M = 0.1

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from trundle import threads as thread_setting
-from trundle.errors import UserError, unknown
-from trundle.files import check_file
-from trundle.sim.portable import Array
+from trundle.core import threads as thread_setting
+from trundle.core.errors import UserError, unknown
+from trundle.core.files import check_file
+from trundle.core.portable import Array
 
 FORMAT = "trundle-policy/1"
 METADATA_KEY = "trundle"

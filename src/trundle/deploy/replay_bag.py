@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from trundle.core.errors import UserError
 from trundle.deploy.messages import Odometry, Scan
 from trundle.deploy.navigate import NavigatePilot
 from trundle.deploy.policy import load_policy
 from trundle.deploy.replay import Replay
-from trundle.errors import UserError
 from trundle.formats import bags
 from trundle.formats.polyline import steps
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from trundle.errors import UserError
-from trundle.sim.portable import Array
+from trundle.core.errors import UserError
+from trundle.core.portable import Array
 from trundle.tasks.navigate import senses
 
 _SAME_GOAL_M = 0.1

@@ -7,10 +7,10 @@ import numpy as np
 
 from trundle.control.guard import Limits
 from trundle.control.outline import COS, EMPTY, HIT, SECTORS, SIN, TOO_CLOSE, UNSEEN, slice_beams
+from trundle.core.errors import UserError
+from trundle.core.geometry import compose
+from trundle.core.portable import Array
 from trundle.deploy.messages import Scan
-from trundle.errors import UserError
-from trundle.sim.geometry import compose
-from trundle.sim.portable import Array
 
 _LEAST_USABLE = 0.1  # With a smaller share of usable readings, the scanner is taken to be faulty.
 _LEAST_COVERED = 0.97

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
+from trundle.core.files import check_output
 from trundle.evaluate.episodes import Score
 from trundle.evaluate.trial import prepare
-from trundle.files import check_output
 
 PICTURES = 12
 """Failures drawn in a report."""
@@ -27,7 +27,7 @@ def score(
         check_output(report, *trial.files())
     result = trial.run(episodes, PICTURES if report else 0)
     if report:
-        from trundle.evaluate.report import write_report
+        from trundle.evaluate.report.run import write_report
 
         write_report(Path(report), trial, result)
     return result

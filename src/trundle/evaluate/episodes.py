@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trundle.sim.portable import Array
+from trundle.core.portable import Array
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import GYM_IDS, Driver
 

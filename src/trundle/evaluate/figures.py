@@ -4,8 +4,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from trundle.errors import UserError
-from trundle.files import replacing
+from trundle.core.errors import UserError
+from trundle.core.files import replacing
 
 SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 

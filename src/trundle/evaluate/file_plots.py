@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Patch
 from matplotlib.transforms import Affine2D
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats import bags
 from trundle.formats.barn import BarnWorld
 from trundle.formats.frames import read_frames

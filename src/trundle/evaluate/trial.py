@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from trundle.config_files import read_task_settings
+from trundle.core.errors import UserError, unknown
+from trundle.core.portable import Array
+from trundle.core.settings import Layer, describe, flatten, refuse_unused
 from trundle.deploy.policy import Policy, fits, load_policy
-from trundle.errors import UserError, unknown
 from trundle.evaluate.episodes import Score, run_episodes
-from trundle.inputs import Inputs, files_read, input_files
-from trundle.settings import Layer, describe, flatten, refuse_unused
-from trundle.sim.portable import Array
+from trundle.tasks.config_files import read_task_settings
 from trundle.tasks.fit import robot_differences, warn_of_differences
+from trundle.tasks.inputs import Inputs, files_read, input_files
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import GYM_IDS, Driver, Split, Suite, Task, TaskConfig, get_task
 

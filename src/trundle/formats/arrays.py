@@ -9,8 +9,8 @@ from typing import IO
 
 import numpy as np
 
-from trundle.errors import UserError
-from trundle.files import MB, check_file
+from trundle.core.errors import UserError
+from trundle.core.files import MB, check_file
 
 LIMIT_MB = 128
 _DAMAGE = (ValueError, EOFError, TokenError, SyntaxError, zipfile.BadZipFile, zlib.error, RuntimeError)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 
 _YEAR_NS = 365 * 86_400 * 10**9
 _SAME_RATE = 1.1

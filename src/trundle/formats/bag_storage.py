@@ -13,8 +13,8 @@ from pathlib import Path
 
 import yaml
 
-from trundle.errors import UserError
-from trundle.files import MB, read_text
+from trundle.core.errors import UserError
+from trundle.core.files import MB, read_text
 from trundle.formats import mcap
 from trundle.formats.mcap import Entry
 from trundle.formats.paths import base_name, natural_order

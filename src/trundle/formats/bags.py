@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trundle.errors import UserError, unknown
+from trundle.core.errors import UserError, unknown
 from trundle.formats.bag_clock import Times, shared_clock
 from trundle.formats.bag_storage import Storage, is_bag
 from trundle.formats.twist import body_speeds

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from trundle.errors import UserError
-from trundle.files import read_text
+from trundle.core.errors import UserError
+from trundle.core.files import read_text
 from trundle.formats.arrays import read_npy, read_npz
 from trundle.formats.paths import find_in, natural_order
 from trundle.formats.polyline import length

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats.polyline import check_coordinates
 
 # Where the robot's x stands in each message that has a pose, best first. y follows it, and the last three

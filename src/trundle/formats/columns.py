@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats.names import AXES, DEGREES, DURATIONS, GEOGRAPHIC, LENGTHS, PIXELS, TIMES, Name, parse_name
 from trundle.formats.table import Table
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.errors import UserError
-from trundle.files import check_file
+from trundle.core.errors import UserError
+from trundle.core.files import check_file
 from trundle.formats.paths import natural_order
 from trundle.formats.pictures import FRAME_SHAPE, PICTURE_SUFFIXES, read_picture
 from trundle.formats.tubs import is_tub, read_tub

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 
 FREE, OCCUPIED, UNKNOWN = 0, 100, -1
 MAX_CELLS = 64_000_000

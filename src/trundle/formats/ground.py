@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 
 _STEEP = 0.35  # Rise over run, beyond any ramp.
 _CHORDS = 40  # So few that each is long beside the noise.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats import bags
 from trundle.formats.barn import is_barn, read_barn
 from trundle.formats.carmen import is_carmen

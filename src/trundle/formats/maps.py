@@ -10,8 +10,8 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from trundle.errors import UserError, unknown
-from trundle.files import check_file, read_text
+from trundle.core.errors import UserError, unknown
+from trundle.core.files import check_file, read_text
 from trundle.formats.grid import FREE, MAX_CELLS, OCCUPIED, UNKNOWN, GridMap
 from trundle.formats.movingai import read_grid
 from trundle.formats.paths import base_name, find_in

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
-from trundle.files import MB
+from trundle.core.files import MB
 
 RECORD_LIMIT_MB = 1024
 _MAGIC = b"\x89MCAP0\r\n"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from trundle.errors import UserError
-from trundle.files import read_text
+from trundle.core.errors import UserError
+from trundle.core.files import read_text
 from trundle.formats.grid import FREE, OCCUPIED, UNKNOWN, GridMap, check_size
 from trundle.formats.paths import base_name, find_in
 from trundle.formats.table import read_table

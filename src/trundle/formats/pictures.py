@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from trundle.errors import UserError
-from trundle.files import check_file
+from trundle.core.errors import UserError
+from trundle.core.files import check_file
 
 FRAME_SHAPE = (120, 160, 3)
 MAX_PIXELS = 64_000_000

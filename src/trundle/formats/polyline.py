@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 
 MAX_COORDINATE_M = 1e8  # Beyond any UTM or Earth-centred position.
 

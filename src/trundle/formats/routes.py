@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats import carmen, columns
 from trundle.formats.bags import is_bag, read_bag
 from trundle.formats.columns import Point

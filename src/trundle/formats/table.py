@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from trundle.errors import UserError
-from trundle.files import read_text
+from trundle.core.errors import UserError
+from trundle.core.files import read_text
 from trundle.formats.names import LENGTHS, UNITS, is_column_name, with_unit
 
 LIMIT_MB = 128

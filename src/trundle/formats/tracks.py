@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.formats import columns
 from trundle.formats.arrays import read_npy
 from trundle.formats.polyline import Place, check_coordinates, length, steps

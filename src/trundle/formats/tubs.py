@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from trundle.errors import UserError
-from trundle.files import check_file
+from trundle.core.errors import UserError
+from trundle.core.files import check_file
 from trundle.formats.paths import base_name, find_in, natural_order
 from trundle.formats.pictures import read_picture
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from trundle.errors import UserError
-from trundle.sim.jit import kernel
-from trundle.sim.portable import Array
+from trundle.core.errors import UserError
+from trundle.core.jit import kernel
+from trundle.core.portable import Array
 
 _BETA1 = 0.9
 

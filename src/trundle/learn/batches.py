@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from trundle.sim.jit import kernel
-from trundle.sim.portable import Array
+from trundle.core.jit import kernel
+from trundle.core.portable import Array
 
 POOL = 8
 """Beams that the `pooled` encoder takes together."""

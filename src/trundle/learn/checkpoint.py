@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from trundle.errors import UserError
-from trundle.files import replacing
+from trundle.core.errors import UserError
+from trundle.core.files import replacing
 
 FORMAT = "trundle-checkpoint/1"
 

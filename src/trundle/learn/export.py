@@ -8,7 +8,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from trundle.learn.networks import ActorBase, log_probability
+from trundle.learn.models.networks import ActorBase, log_probability
 from trundle.learn.spaces import is_picture
 
 OPSET = 18

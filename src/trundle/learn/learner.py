@@ -14,12 +14,12 @@ import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from torch import nn
 
-from trundle import threads
-from trundle.errors import UserError
+from trundle.core import threads
+from trundle.core.errors import UserError
+from trundle.core.portable import Array
 from trundle.learn.config import NetConfig
-from trundle.learn.networks import ActorBase
+from trundle.learn.models.networks import ActorBase
 from trundle.learn.spaces import action_bounds, named
-from trundle.sim.portable import Array
 
 
 class Model(nn.Module):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from trundle.errors import UserError
-from trundle.sim.portable import Array
+from trundle.core.errors import UserError
+from trundle.core.portable import Array
 
 CRITIC_ONLY = "critic"
 """The key of a Dict observation that critics see and actors do not."""

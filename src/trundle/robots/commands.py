@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from trundle.sim.geometry import clip
-from trundle.sim.portable import Record, portable
+from trundle.core.geometry import clip
+from trundle.core.portable import Record, portable
 
 HISTORY = 64
 SENT = np.dtype([("count", "i8"), ("time", "f8", HISTORY), ("speed", "f8", HISTORY), ("turn_rate", "f8", HISTORY)])

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trundle import threads as thread_setting
-from trundle.errors import UserError
-from trundle.files import check_output
-from trundle.inputs import Inputs, input_files, keep
+from trundle.core import threads as thread_setting
+from trundle.core.errors import UserError
+from trundle.core.files import check_output
+from trundle.core.settings import Layer, describe, merge
 from trundle.runs.config import RunConfig, read_config
 from trundle.runs.folder import RunFolder, locked
 from trundle.runs.starting import resolve_new, resolve_resumed
 from trundle.runs.unused import check_effect
-from trundle.settings import Layer, describe, merge
+from trundle.tasks.inputs import Inputs, input_files, keep
 from trundle.tasks.task import GYM_IDS
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ def write_run_report(config: RunConfig, folder: RunFolder) -> dict[str, Any] | N
     if not config.report.episodes:
         return None
     from trundle.evaluate.api import PICTURES
-    from trundle.evaluate.report import write_report
+    from trundle.evaluate.report.run import write_report
     from trundle.evaluate.trial import prepare
     from trundle.runs.metrics import read_metrics
 

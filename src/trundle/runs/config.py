@@ -7,12 +7,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, create_model, field_validator
 
-from trundle.config_files import read_config_file
-from trundle.errors import UserError
-from trundle.inputs import Inputs
+from trundle.core.errors import UserError
+from trundle.core.settings import Layer, Settings, build, merge, read_toml
 from trundle.learn.config import LearnerConfig, NetConfig, PPOConfig
-from trundle.learn.sac_config import SACConfig
-from trundle.settings import Layer, Settings, build, merge, read_toml
+from trundle.learn.sac.config import SACConfig
+from trundle.tasks.config_files import read_config_file
+from trundle.tasks.inputs import Inputs
 from trundle.tasks.task import GYM_IDS, TaskConfig, get_task
 
 RECIPES = Path(__file__).with_name("recipes")

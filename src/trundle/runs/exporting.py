@@ -7,13 +7,13 @@ from typing import Any
 
 import onnx
 
+from trundle.core.files import replacing
+from trundle.core.settings import merge
 from trundle.deploy.policy import FORMAT, METADATA_KEY
-from trundle.files import replacing
-from trundle.inputs import Inputs
 from trundle.learn.export import to_onnx
 from trundle.runs.config import RunConfig
 from trundle.runs.training import LEARNERS
-from trundle.settings import merge
+from trundle.tasks.inputs import Inputs
 from trundle.tasks.task import get_task
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import tomli_w
 from filelock import FileLock, Timeout
 
-from trundle.config_files import FORMAT, read_tables
-from trundle.errors import UserError
-from trundle.files import read_text, write_text
-from trundle.inputs import Inputs
+from trundle.core.errors import UserError
+from trundle.core.files import read_text, write_text
 from trundle.runs.config import RunConfig, resolve
+from trundle.tasks.config_files import FORMAT, read_tables
+from trundle.tasks.inputs import Inputs
 
 RESULT_FORMAT = "trundle-result/1"
 KEPT_CHECKPOINTS = 2

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from trundle.errors import UserError
-from trundle.files import read_text, write_text
-from trundle.sim.portable import Array
+from trundle.core.errors import UserError
+from trundle.core.files import read_text, write_text
+from trundle.core.portable import Array
 from trundle.tasks.envs import BatchEnv
 from trundle.tasks.simulator import Simulator
 

@@ -1,104 +1,17 @@
-"""Train the lane task's perception network on rendered pictures: `python -m trundle.runs.perception`."""
+"""`python -m trundle.runs.perception`: train the lane task's perception network on rendered pictures."""
 
 import argparse
-import itertools
-import sys
-import time
-from collections import deque
-from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
 
-from trundle import threads
-from trundle.errors import UserError
+from trundle.core import threads
+from trundle.core.errors import UserError
+from trundle.core.settings import build
+from trundle.perception.network import export
+from trundle.perception.training import BATCH, train
 from trundle.runs.config import read_config
-from trundle.runs.muon import Muon
-from trundle.runs.perception_network import BIN, CELL, CELLS, SKY, PerceptionNetwork, export
-from trundle.settings import build
-from trundle.tasks.lane.config import Camera, LaneConfig
-from trundle.tasks.lane.lessons import Lessons, make_lessons
-from trundle.tasks.lane.percepts import CONE
-
-BATCH = 64
-FRESH = BATCH // 2
-"""New pictures in a batch. The rest come a second time, which halves the rendering."""
-_ECHO_AFTER = 50  # Updates.
-
-
-def losses(network: PerceptionNetwork, lessons: Lessons, device: torch.device) -> dict[str, Tensor]:
-    images, columns, geometry, feet, wild, lost = (torch.as_tensor(part, device=device) for part in lessons)
-    lines, road, cone_cells, cones = network.read(images)
-    trust = torch.where(wild, 0.15, 1.0) * ~lost
-
-    centres = torch.arange(lines.shape[2] - 1, device=device) * BIN + (BIN - 1) / 2
-    wanted = _soft_choice(-((centres - columns[..., None]) ** 2) / (2 * 1.5**2))
-    nearer = torch.linspace(0.2, 1.8, lines.shape[1], device=device)
-    line_loss = -((wanted * lines.log_softmax(dim=2)).sum(dim=2) * nearer).mean()
-
-    road_error = functional.smooth_l1_loss(
-        road / network.scales, geometry[:, :CONE] / network.scales, reduction="none", beta=0.05
-    )
-
-    rows, across = (torch.arange(count, device=device) * CELL + (CELL - 1) / 2 for count in CELLS)
-    squared = (across - feet[:, 0, None, None]) ** 2 + (rows[:, None] + SKY - feet[:, 1, None, None]) ** 2
-    wanted = _soft_choice(-squared.flatten(1) / (2 * 3.0**2))
-    finding = -(wanted * cone_cells.log_softmax(dim=1)).sum(dim=1)
-    cone_error = (cones - geometry[:, None, CONE + 1 :]).abs() @ torch.tensor([1.0, 3.0, 3.0], device=device)
-    return {
-        "line": line_loss,
-        "road": 4 * (road_error.mean(dim=1) * trust).mean(),
-        "cone_found": 0.6 * (finding * trust).mean(),
-        "cone_placed": 1.2 * ((cone_error * wanted[:, :-1]).sum(dim=1) * trust).mean(),
-    }
-
-
-def _soft_choice(logits: Tensor) -> Tensor:
-    """Softmax over the last axis, with one more entry that takes it all where the logits are NaN."""
-    absent = logits[..., :1].isnan()
-    return torch.cat([logits.nan_to_num().clamp(min=-60).softmax(dim=-1) * ~absent, absent.float()], dim=-1)
-
-
-def batches(seed: int, mount: Camera) -> Iterator[Lessons]:
-    """No picture comes more than twice, so there is nothing to overfit."""
-    recent: deque[Lessons] = deque(maxlen=_ECHO_AFTER)
-    for number in itertools.count():
-        recent.append(make_lessons(FRESH, seed, number, mount))
-        older = recent[0] if len(recent) == _ECHO_AFTER else make_lessons(FRESH, seed, number + 2**40, mount)
-        yield Lessons(*map(np.concatenate, zip(recent[-1], older, strict=True)))
-
-
-def train(frames: int, seed: int, mount: Camera, device: torch.device) -> PerceptionNetwork:
-    torch.manual_seed(seed)
-    network = PerceptionNetwork().to(device)
-    matrices = [value for name, value in network.named_parameters() if name.endswith("matrix")]
-    others = [value for name, value in network.named_parameters() if not name.endswith("matrix")]
-    optimisers = [
-        Muon(matrices, lr=0.016, weight_decay=0.03, momentum=0.9),
-        torch.optim.AdamW(others, lr=0.006, weight_decay=0.0, betas=(0.9, 0.99)),
-    ]
-    updates = frames // FRESH
-    schedules = [
-        torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min((done + 1) / 30, 1 - done / updates))
-        for optimiser in optimisers
-    ]
-    recent: dict[str, float] = {}
-    for update, lessons in enumerate(itertools.islice(batches(seed, mount), updates), 1):
-        terms = losses(network, lessons, device)
-        network.zero_grad()
-        torch.stack(list(terms.values())).sum().backward()
-        for optimiser, schedule in zip(optimisers, schedules, strict=True):
-            optimiser.step()
-            schedule.step()
-        recent = {name: recent.get(name, 0.0) + term.item() / 100 for name, term in terms.items()}
-        if update % 100 == 0:
-            report = "  ".join(f"{name} {value:.3f}" for name, value in recent.items())
-            print(f"{update * FRESH:>9,} frames  {time.process_time():.0f} CPU s  {report}", file=sys.stderr)
-            recent = {}
-    return network
+from trundle.tasks.lane.config import LaneConfig
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -5,7 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 
 
 def load_plugin(name: str) -> None:

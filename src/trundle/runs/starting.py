@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from trundle.config_files import read_tables
-from trundle.errors import UserError
-from trundle.inputs import fingerprint, input_files
+from trundle.core.errors import UserError
+from trundle.core.settings import Layer, describe, flatten, merge
 from trundle.runs.config import RunConfig, resolve
 from trundle.runs.folder import RunFolder
-from trundle.settings import Layer, describe, flatten, merge
+from trundle.tasks.config_files import read_tables
+from trundle.tasks.inputs import fingerprint, input_files
 from trundle.tasks.task import GYM_IDS, get_task
 
 _NETWORK = ("hidden", "activation", "state_std")

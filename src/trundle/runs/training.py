@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from trundle import threads
-from trundle.errors import UserError
+from trundle.core import threads
+from trundle.core.errors import UserError
 from trundle.evaluate.episodes import run_episodes
 from trundle.learn.learner import Learner
 from trundle.learn.spaces import input_spaces, is_picture
@@ -24,7 +24,7 @@ from trundle.runs.metrics import Metrics, Row, TalliedEnv
 from trundle.tasks.fit import robot_differences, warn_of_differences
 from trundle.tasks.task import get_task
 
-LEARNERS = {"ppo": "trundle.learn.ppo:PPO", "sac": "trundle.learn.sac:SAC"}
+LEARNERS = {"ppo": "trundle.learn.ppo.learner:PPO", "sac": "trundle.learn.sac.learner:SAC"}
 ROWS = 100
 """Rows of metrics in a run, at most, besides those for validation."""
 SAVE_EVERY_S = 60.0

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from contextlib import closing
 
+from trundle.core.settings import Layer, flatten, is_within, refuse_unused
 from trundle.runs.config import RunConfig
-from trundle.settings import Layer, flatten, is_within, refuse_unused
 from trundle.tasks.task import get_task
 
 _LEARNERS = ("ppo", "sac")
@@ -54,7 +54,7 @@ def _unused_in_task(config: RunConfig, given: Collection[str]) -> dict[str, str]
     mirror = "ppo.mirror" in given and config.algo == "ppo" and config.ppo.mirror
     if not (mirror or "net.normalise" in given or ("net.encoder" in given and config.net.encoder != "mlp")):
         return {}
-    from trundle.learn.networks import Inputs
+    from trundle.learn.models.networks import Inputs
 
     with closing(get_task(config.task).simulate(config.env, 1, split="test")) as simulator:
         unused = Inputs(simulator.observation_space, config.net).unused()

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from trundle.errors import UserError
-from trundle.settings import refuse_unused
-from trundle.sim.portable import Array
+from trundle.core.errors import UserError
+from trundle.core.portable import Array
+from trundle.core.settings import refuse_unused
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import Split, get_task
 

@@ -3,7 +3,7 @@
 import json
 import warnings
 
-from trundle.settings import Layer, flatten, is_within
+from trundle.core.settings import Layer, flatten, is_within
 from trundle.tasks.task import TaskConfig
 
 

@@ -8,9 +8,9 @@ import gymnasium
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from trundle.errors import UserError
-from trundle.settings import Settings
-from trundle.sim.portable import Array
+from trundle.core.errors import UserError
+from trundle.core.portable import Array
+from trundle.core.settings import Settings
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import GymConfig, Split, Suite, get_task
 

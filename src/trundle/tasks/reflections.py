@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.sim.portable import Array
+from trundle.core.portable import Array
 
 
 class Reflection(NamedTuple):

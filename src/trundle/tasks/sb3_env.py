@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from trundle.sim.portable import Array
+from trundle.core.portable import Array
 
 
 class SB3Env(VecEnv):

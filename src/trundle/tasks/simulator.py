@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args
 import gymnasium
 import numpy as np
 
-from trundle.errors import UserError, unknown
-from trundle.settings import Layer
-from trundle.sim import rng
-from trundle.sim.portable import Array
+from trundle.core import rng
+from trundle.core.errors import UserError, unknown
+from trundle.core.portable import Array
+from trundle.core.settings import Layer
 from trundle.tasks.reflections import Reflection
 from trundle.tasks.task import Split, Suite, TaskConfig
 from trundle.tasks.terms import compute_term, find_term

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from trundle.errors import UserError, unknown
-from trundle.settings import Layer, Settings, build, flatten, is_within, nest
-from trundle.sim.portable import Array
+from trundle.core.errors import UserError, unknown
+from trundle.core.portable import Array
+from trundle.core.settings import Layer, Settings, build, flatten, is_within, nest
 
 if TYPE_CHECKING:
     from trundle.tasks.simulator import Simulator
@@ -129,7 +129,7 @@ def get_task(name: str) -> Task:
         if name.lower() in (task, gym_id.lower()):
             return pkgutil.resolve_name(f"trundle.tasks.{task}.config:TASK")
     if name.lower() in ("donkey", "trundle/donkey-v0"):  # Not in `GYM_IDS`: it needs a simulator outside.
-        return pkgutil.resolve_name("trundle.deploy.unity_config:TASK")
+        return pkgutil.resolve_name("trundle.backends.unity.config:TASK")
     import gymnasium
 
     # A name may come from a stored file, so "module:Env-v0" is never imported here.

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from trundle.errors import UserError
-from trundle.sim.portable import Array
+from trundle.core.errors import UserError
+from trundle.core.portable import Array
 
 Term = Callable[[Any], Any]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
-from trundle.learn.mirror import Mirror
+from trundle.learn.ppo.mirror import Mirror
 from trundle.learn.spaces import named
 from trundle.tasks.follow import senses
 

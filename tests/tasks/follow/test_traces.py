@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from trundle.evaluate.trial import prepare
-from trundle.sim.motion import drive, place
+from trundle.robots.motion import drive, place
 from trundle.tasks.follow import judge, step
 
 

@@ -9,10 +9,10 @@ import shapely
 from scipy.integrate import solve_ivp
 
 import trundle
-from trundle.errors import UserError
-from trundle.learn.mirror import Mirror
-from trundle.sim import shapes
-from trundle.tasks.obstacles import CLASSIC
+from trundle.core.errors import UserError
+from trundle.learn.ppo.mirror import Mirror
+from trundle.worlds import shapes
+from trundle.worlds.obstacles import CLASSIC
 
 OPEN = {"world": "empty", "start": (0, 0, 0), "goal": (5, 5)}
 

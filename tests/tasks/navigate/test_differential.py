@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from trundle.errors import UserError
-from trundle.settings import merge
-from trundle.sim import shapes
+from trundle.core.errors import UserError
+from trundle.core.settings import merge
+from trundle.worlds import shapes
 
 EXACT = {
     "world": "empty",

@@ -5,8 +5,8 @@ import pytest
 import shapely
 from shapely import affinity
 
-from trundle.errors import UserError
-from trundle.sim import occupancy
+from trundle.core.errors import UserError
+from trundle.worlds import occupancy
 
 WALLS = shapely.union_all(
     [

@@ -7,12 +7,12 @@ import pytest
 import shapely
 
 import trundle
-from trundle.errors import UserError
+from trundle.core.errors import UserError
 from trundle.evaluate.trial import prepare
 from trundle.formats.maps import read_map
 from trundle.formats.movingai import read_scenarios
-from trundle.sim import search
 from trundle.tasks.navigate import barn
+from trundle.worlds import search
 
 
 @pytest.fixture

@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from trundle.sim import rng, search
-from trundle.sim.geometry import norm
-from trundle.sim.jit import borrow, device, kernel, whole
-from trundle.sim.motion import place
-from trundle.sim.portable import Array, Record
+from trundle.core import rng
+from trundle.core.geometry import norm
+from trundle.core.jit import borrow, device, kernel, whole
+from trundle.core.portable import Array, Record
+from trundle.robots.motion import place
 from trundle.tasks.follow import scene, staging
 from trundle.tasks.follow.config import FollowConfig
 from trundle.tasks.follow.state import Layouts
+from trundle.worlds import search
 
 Pair = tuple[float, float]
 

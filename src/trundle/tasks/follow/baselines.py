@@ -7,10 +7,10 @@ import numpy as np
 
 from trundle.control import dwa as dynamic_window
 from trundle.control.pursuit import pursue
-from trundle.errors import UserError
-from trundle.sim.geometry import clip, norm, to_frame
-from trundle.sim.jit import device, kernel
-from trundle.sim.portable import Array, Record
+from trundle.core.errors import UserError
+from trundle.core.geometry import clip, norm, to_frame
+from trundle.core.jit import device, kernel
+from trundle.core.portable import Array, Record
 from trundle.tasks.follow import senses
 from trundle.tasks.follow.simulator import FollowSimulator
 from trundle.tasks.task import Driver

@@ -6,9 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from trundle.settings import Settings
-from trundle.tasks.maps import MapSettings
+from trundle.core.settings import Settings
 from trundle.tasks.task import Split, Task, TaskConfig
+from trundle.worlds.maps import MapSettings
 
 MAX_PHASES = 32
 MAX_MOVERS = 8

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trundle.sim import canvas as colours
-from trundle.sim.canvas import Canvas
-from trundle.sim.geometry import bounds
-from trundle.sim.portable import Array, Record
+from trundle.core import canvas as colours
+from trundle.core.canvas import Canvas
+from trundle.core.geometry import bounds
+from trundle.core.portable import Array, Record
 from trundle.tasks.follow import judge, scene
-from trundle.tasks.scenery import draw_grid
+from trundle.worlds.scenery import draw_grid
 
 if TYPE_CHECKING:
     from trundle.tasks.follow.simulator import FollowSimulator

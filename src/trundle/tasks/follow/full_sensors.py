@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from trundle.sim.geometry import norm, to_frame
-from trundle.sim.jit import borrow, device, kernel, prefetch
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array, Record
+from trundle.core.geometry import norm, to_frame
+from trundle.core.jit import borrow, device, kernel, prefetch
+from trundle.core.portable import Array, Record
 from trundle.tasks.follow import scene, senses
 from trundle.tasks.follow.state import BUSY_BYTES, Layouts
+from trundle.worlds.occupancy import Grid
 
 _AHEADS = (1.0, 2.5, 4.5, 7.0)
 FORESIGHT = 2 * len(_AHEADS) + 15

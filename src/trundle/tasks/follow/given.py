@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from trundle.errors import UserError
-from trundle.files import read_text
+from trundle.core.errors import UserError
+from trundle.core.files import read_text
+from trundle.core.portable import Array
 from trundle.formats import polyline
 from trundle.formats.routes import Route, read_routes
-from trundle.sim.portable import Array
 from trundle.tasks.follow.config import FollowConfig, Size
 from trundle.tasks.follow.leader import TIMED, WAYPOINT_S
 from trundle.tasks.follow.state import Layouts, empty_layouts

@@ -6,15 +6,15 @@ import numpy as np
 
 from trundle.control import outline, simulated
 from trundle.control.guard import TIMING_S, Limits, guard, horizon
+from trundle.core.geometry import norm
+from trundle.core.jit import borrow, kernel
+from trundle.core.portable import Array
 from trundle.robots import commands
-from trundle.sim.geometry import norm
-from trundle.sim.jit import borrow, kernel
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array
-from trundle.sim.shapes import fan
 from trundle.tasks.follow import scene, senses
 from trundle.tasks.follow.config import FollowConfig
 from trundle.tasks.follow.state import Layouts
+from trundle.worlds.occupancy import Grid
+from trundle.worlds.shapes import fan
 
 
 class Kit(NamedTuple):

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
-from trundle.sim.geometry import norm
-from trundle.sim.jit import device, inline, whole
-from trundle.sim.portable import Array, Record
+from trundle.core.geometry import norm
+from trundle.core.jit import device, inline, whole
+from trundle.core.portable import Array, Record
 
 SPACING = 0.1
 """Judging by points this far apart misplaces the trail's edge by under 3 mm."""

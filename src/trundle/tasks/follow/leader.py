@@ -2,13 +2,13 @@
 
 import math
 
-from trundle.sim import rng
-from trundle.sim.geometry import clip, norm, to_frame
-from trundle.sim.jit import device, inline
-from trundle.sim.motion import drive
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array, Record
+from trundle.core import rng
+from trundle.core.geometry import clip, norm, to_frame
+from trundle.core.jit import device, inline
+from trundle.core.portable import Array, Record
+from trundle.robots.motion import drive
 from trundle.tasks.follow import scene
+from trundle.worlds.occupancy import Grid
 
 TIMED = -1
 """The `phase` of a leader that keeps no schedule, but is at waypoint i after i times `WAYPOINT_S`."""

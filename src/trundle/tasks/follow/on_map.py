@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.sim import occupancy, rng, search
-from trundle.sim.jit import kernel, whole
-from trundle.sim.occupancy import Grid, Places
-from trundle.sim.portable import Array
+from trundle.core import rng
+from trundle.core.jit import kernel, whole
+from trundle.core.portable import Array
 from trundle.tasks.follow import staging
 from trundle.tasks.follow.config import FollowConfig
 from trundle.tasks.follow.state import Layouts
-from trundle.tasks.maps import find_room
+from trundle.worlds import occupancy, search
+from trundle.worlds.maps import find_room
+from trundle.worlds.occupancy import Grid, Places
 
 _LEG_M = (5.0, 20.0)  # From one goal to the next, in a straight line.
 _LONGEST_LEG_M = 35.0

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.sim.geometry import norm, ray_segment, to_frame
-from trundle.sim.jit import borrow, device, inline, kernel, prefetch
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array, Record
-from trundle.sim.shapes import fan
+from trundle.core.geometry import norm, ray_segment, to_frame
+from trundle.core.jit import borrow, device, inline, kernel, prefetch
+from trundle.core.portable import Array, Record
 from trundle.tasks.follow import scene
 from trundle.tasks.follow.config import FollowConfig
 from trundle.tasks.follow.state import BUSY_BYTES, Layouts
+from trundle.worlds.occupancy import Grid
+from trundle.worlds.shapes import fan
 
 _LANES = 8  # A fan is padded to whole vectors, which are quicker than a few beams left over.
 

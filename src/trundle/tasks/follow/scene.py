@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from trundle.sim import occupancy
-from trundle.sim.geometry import FAR, bounds, norm, ray_box, ray_circle, rectangle_meets_box, to_frame
-from trundle.sim.jit import device, inline, kernel, lowest_bit, whole
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array, Record
+from trundle.core.geometry import FAR, bounds, norm, ray_box, ray_circle, rectangle_meets_box, to_frame
+from trundle.core.jit import device, inline, kernel, lowest_bit, whole
+from trundle.core.portable import Array, Record
+from trundle.worlds import occupancy
+from trundle.worlds.occupancy import Grid
 
 f32 = np.float32
 

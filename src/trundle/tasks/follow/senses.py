@@ -10,8 +10,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from trundle.control.guard import Limits, make_limits
-from trundle.sim.geometry import clip, norm, to_frame
-from trundle.sim.portable import Array, Numbers, Record, portable
+from trundle.core.geometry import clip, norm, to_frame
+from trundle.core.portable import Array, Numbers, Record, portable
 
 TRACK_POINTS = 128
 TRACK_SPACING = 0.25

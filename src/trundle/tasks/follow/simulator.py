@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from trundle.settings import Layer
-from trundle.sim.portable import Array
-from trundle.sim.shapes import fan
+from trundle.core.portable import Array
+from trundle.core.settings import Layer
+from trundle.core.threads import split as in_parallel
 from trundle.tasks.follow import full_sensors, given, guarding, judge, mirror, paper_sensors, scene, senses, step
 from trundle.tasks.follow.config import FollowConfig
 from trundle.tasks.follow.state import COLLISION, LEADER_CRASH, OUTCOMES, empty_layouts, make_rules
@@ -19,7 +19,7 @@ from trundle.tasks.follow.worlds import Worlds
 from trundle.tasks.reflections import Reflection
 from trundle.tasks.simulator import RUNNING, Simulator, fields
 from trundle.tasks.task import Split, Suite
-from trundle.threads import split as in_parallel
+from trundle.worlds.shapes import fan
 
 _BOUND = 1e4  # Of observations in metres.
 _HIT = ("leader", "mover", "border", "obstacle")  # As `scene.touching` numbers them.

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from trundle.sim import rng
-from trundle.sim.geometry import norm, segment_distance
-from trundle.sim.jit import borrow, device, kernel, whole
-from trundle.sim.motion import place
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array, Record
+from trundle.core import rng
+from trundle.core.geometry import norm, segment_distance
+from trundle.core.jit import borrow, device, kernel, whole
+from trundle.core.portable import Array, Record
+from trundle.robots.motion import place
 from trundle.tasks.follow import leader, scene
 from trundle.tasks.follow.state import Layouts
+from trundle.worlds.occupancy import Grid
 
 _SAMPLE_S = 0.25
 _SPARE_S = 3.0  # The follower gets this long, besides `hold_s`, after a generated leader has finished.

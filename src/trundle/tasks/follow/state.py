@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trundle.settings import Settings
-from trundle.sim import rng
-from trundle.sim.jit import constants
-from trundle.sim.motion import BODY
-from trundle.sim.portable import Array
+from trundle.core import rng
+from trundle.core.jit import constants
+from trundle.core.portable import Array
+from trundle.core.settings import Settings
+from trundle.robots.motion import BODY
 from trundle.tasks.follow.config import LAG_FRAMES, MAX_MOVERS, MAX_PHASES, FollowConfig
 
 OUTCOMES = ("success", "collision", "lost", "penalty", "timeout", "leader_crash")

@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from trundle.sim import rng
-from trundle.sim.geometry import norm, to_frame
-from trundle.sim.jit import borrow, device, inline, kernel, prefetch
-from trundle.sim.motion import drive
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array, Record
+from trundle.core import rng
+from trundle.core.geometry import norm, to_frame
+from trundle.core.jit import borrow, device, inline, kernel, prefetch
+from trundle.core.portable import Array, Record
+from trundle.robots.motion import drive
 from trundle.tasks.follow import judge, leader, scene
 from trundle.tasks.follow.config import LAG_FRAMES
 from trundle.tasks.follow.senses import command
 from trundle.tasks.follow.state import BUSY_BYTES, COLLISION, LEADER_CRASH, LOST, PENALTY, SUCCESS, TIMEOUT, Layouts
+from trundle.worlds.occupancy import Grid
 
 _COMFORT_M = 0.3
 

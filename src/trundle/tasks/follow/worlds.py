@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from trundle.errors import UserError
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array
+from trundle.core.errors import UserError
+from trundle.core.portable import Array
+from trundle.core.threads import split
 from trundle.tasks.follow import arena, given, on_map, staging
 from trundle.tasks.follow.config import FollowConfig
 from trundle.tasks.follow.state import WORLD, Layouts
-from trundle.tasks.maps import load_grid
 from trundle.tasks.task import Suite
-from trundle.threads import split
+from trundle.worlds.maps import load_grid
+from trundle.worlds.occupancy import Grid
 
 _TRIES = 400
 _TRIES_IF_GIVEN = 10

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from trundle.sim.portable import Array
+from trundle.core.portable import Array
 from trundle.tasks.lane.detectors import Detector, make_detector
 from trundle.tasks.task import Driver
 

@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from trundle.settings import Settings
+from trundle.core.settings import Settings
+from trundle.core.spans import Counts, Span
 from trundle.tasks.lane.controls import HISTORY, STEP_S
-from trundle.tasks.spans import Counts, Span
 from trundle.tasks.task import Task, TaskConfig
 
 

@@ -1,6 +1,6 @@
 """A lane policy's actions and its memory of them, for the simulator and the car alike."""
 
-from trundle.sim.portable import Array, portable
+from trundle.core.portable import Array, portable
 
 STEP_S = 0.05
 

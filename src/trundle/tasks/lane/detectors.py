@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from trundle.errors import unknown
+from trundle.core.errors import unknown
+from trundle.core.portable import Array
 from trundle.formats.pictures import as_frame
-from trundle.sim.portable import Array
 from trundle.tasks.lane.config import Hough
 from trundle.tasks.lane.hough import find_line
 from trundle.tasks.lane.learned import Perception

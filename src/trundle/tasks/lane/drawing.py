@@ -5,8 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from trundle.sim import canvas
-from trundle.sim.portable import Array, Record
+from trundle.core import canvas
+from trundle.core.portable import Array, Record
 from trundle.tasks.lane.config import Car
 from trundle.tasks.lane.rewards import ROW
 

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from trundle.sim.portable import Array
+from trundle.core.portable import Array
 from trundle.tasks.lane.config import Hough
 
 

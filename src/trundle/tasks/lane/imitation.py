@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from trundle.sim.jit import device
-from trundle.sim.portable import Array, Record
-from trundle.sim.rng import uniform
+from trundle.core.jit import device
+from trundle.core.portable import Array, Record
+from trundle.core.rng import uniform
 from trundle.tasks.lane.percepts import CONE, CONE_RANGE_M, GEOMETRY
 
 ERRORS = [

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from trundle.core.portable import Array
 from trundle.formats.pictures import FRAME_SHAPE
-from trundle.sim.portable import Array
 from trundle.tasks.lane.controls import HISTORY, STEP_S
 from trundle.tasks.lane.percepts import GEOMETRY
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from trundle.sim.camera import MAX_CONES
-from trundle.sim.geometry import box_distance, clip, to_frame, wrap
-from trundle.sim.jit import borrow, device, kernel
-from trundle.sim.portable import Array, Record
-from trundle.sim.rng import STREAM, integer, uniform
+from trundle.core.geometry import box_distance, clip, to_frame, wrap
+from trundle.core.jit import borrow, device, kernel
+from trundle.core.portable import Array, Record
+from trundle.core.rng import STREAM, integer, uniform
+from trundle.sensors.camera.render import MAX_CONES
 from trundle.tasks.lane.controls import STEP_S, remember, to_command
 from trundle.tasks.lane.imitation import ERRORS, draw_errors, imitate
 from trundle.tasks.lane.rewards import ROW, donkey_reward, line_reward

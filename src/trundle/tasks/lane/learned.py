@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
-from trundle import threads
-from trundle.errors import UserError
-from trundle.files import check_file
-from trundle.sim.portable import Array
+from trundle.core import threads
+from trundle.core.errors import UserError
+from trundle.core.files import check_file
+from trundle.core.portable import Array
 from trundle.tasks.lane.percepts import GEOMETRY, ROWS
 from trundle.tasks.lane.rewards import ROW
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from trundle import threads
-from trundle.errors import UserError
-from trundle.sim.jit import constants, device, kernel
-from trundle.sim.portable import Array, Record
-from trundle.sim.rng import integer, uniform
+from trundle.core import threads
+from trundle.core.errors import UserError
+from trundle.core.jit import constants, device, kernel
+from trundle.core.portable import Array, Record
+from trundle.core.rng import integer, uniform
 from trundle.tasks.lane.config import Loops
 from trundle.tasks.lane.road import COURSE, SPACING
 

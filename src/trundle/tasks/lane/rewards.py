@@ -1,6 +1,6 @@
 """The two rewards, for the built-in simulator and for Unity. `speed` is forward speed in m/s."""
 
-from trundle.sim.portable import portable
+from trundle.core.portable import portable
 
 ROW = 110
 """The row of the picture at which the line's column is read."""

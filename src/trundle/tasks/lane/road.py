@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from trundle.sim.camera import MAX_CONES, SHOT
-from trundle.sim.jit import device
-from trundle.sim.portable import Array, Record, portable
+from trundle.core.jit import device
+from trundle.core.portable import Array, Record, portable
+from trundle.sensors.camera.render import MAX_CONES, SHOT
 
 SPACING = 0.1
 """The most metres between two points of a road."""

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from trundle import threads
-from trundle.errors import UserError
-from trundle.settings import Layer
-from trundle.sim import camera, rng
-from trundle.sim.camera_lens import LENS
-from trundle.sim.camera_looks import LOOK, make_looks
-from trundle.sim.jit import constants
-from trundle.sim.portable import Array
+from trundle.core import rng, threads
+from trundle.core.errors import UserError
+from trundle.core.jit import constants
+from trundle.core.portable import Array
+from trundle.core.settings import Layer
+from trundle.sensors.camera import render as camera
+from trundle.sensors.camera.lens import LENS
+from trundle.sensors.camera.looks import LOOK, make_looks
 from trundle.tasks.lane import interface, kernel
 from trundle.tasks.lane.config import LaneConfig, Roughen
 from trundle.tasks.lane.controls import STEP_S

@@ -6,10 +6,10 @@ import warnings
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
+from trundle.core.portable import Array
 from trundle.formats.polyline import steps
 from trundle.formats.tracks import Track, read_track
-from trundle.sim.portable import Array
 from trundle.tasks.lane.config import LaneConfig
 from trundle.tasks.lane.road import COURSE, RUN_OFF, SPACING
 

@@ -2,10 +2,10 @@
 
 import math
 
-from trundle.sim.camera_lens import HEIGHT, WIDTH, eye, project, relative
-from trundle.sim.geometry import wrap
-from trundle.sim.jit import device
-from trundle.sim.portable import Array, Record
+from trundle.core.geometry import wrap
+from trundle.core.jit import device
+from trundle.core.portable import Array, Record
+from trundle.sensors.camera.lens import HEIGHT, WIDTH, eye, project, relative
 from trundle.tasks.lane.percepts import ASIDE_M, CONE, CONE_RANGE_M, LOOKAHEAD_M
 from trundle.tasks.lane.road import between, heading_at, point_at
 

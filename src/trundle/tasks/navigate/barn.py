@@ -8,9 +8,9 @@ import math
 import cv2
 import numpy as np
 
-from trundle.sim.geometry import wrap
-from trundle.sim.jit import device, kernel
-from trundle.sim.portable import Array, Record
+from trundle.core.geometry import wrap
+from trundle.core.jit import device, kernel
+from trundle.core.portable import Array, Record
 
 GOAL_RADIUS = 1.0
 TIME_LIMIT_S = 100.0

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from trundle.sim import occupancy, rng, shapes
-from trundle.sim.portable import Array
+from trundle.core import rng
+from trundle.core.portable import Array
 from trundle.tasks.navigate import barn, drawing, episode, suites
 from trundle.tasks.navigate.config import NavigateConfig
 from trundle.tasks.navigate.courses import BarnMaker, Maker, OpenMaker
 from trundle.tasks.navigate.routes import MapMaker
 from trundle.tasks.simulator import Simulator, fields
 from trundle.tasks.task import Split, Suite
+from trundle.worlds import occupancy, shapes
 
 TIMEOUT_KINDS = ("stood", "circled", "under way")
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from trundle import threads
 from trundle.control.dwa import Window, steer
-from trundle.sim.geometry import to_frame
-from trundle.sim.jit import kernel
-from trundle.sim.portable import Array
+from trundle.core import threads
+from trundle.core.geometry import to_frame
+from trundle.core.jit import kernel
+from trundle.core.portable import Array
 from trundle.tasks.navigate import senses
 from trundle.tasks.navigate.classic import CRASH_RANGE, ClassicSimulator
 from trundle.tasks.navigate.differential import DifferentialSimulator

@@ -6,11 +6,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from trundle import threads
-from trundle.sim import rng
-from trundle.sim.geometry import clip, norm, wrap
-from trundle.sim.jit import borrow, constants, device, kernel
-from trundle.sim.portable import Array, Record
+from trundle.core import rng, threads
+from trundle.core.geometry import clip, norm, wrap
+from trundle.core.jit import borrow, constants, device, kernel
+from trundle.core.portable import Array, Record
 from trundle.tasks.navigate import episode, senses
 from trundle.tasks.navigate.base import NavigateSimulator
 from trundle.tasks.navigate.config import NavigateConfig

@@ -5,11 +5,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trundle.settings import Settings, merge
-from trundle.tasks.maps import MapSettings
+from trundle.core.settings import Settings, merge
 from trundle.tasks.navigate.robots import JACKAL, MAX_DELAY_STEPS, Lidar, Robot
-from trundle.tasks.obstacles import CLASSIC_BOUNDS, Obstacles
 from trundle.tasks.task import Task, TaskConfig
+from trundle.worlds.maps import MapSettings
+from trundle.worlds.obstacles import CLASSIC_BOUNDS, Obstacles
 
 
 class NavigateWeights(Settings):

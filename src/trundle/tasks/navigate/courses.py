@@ -7,16 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from trundle.errors import UserError
+from trundle.core import rng
+from trundle.core.errors import UserError
+from trundle.core.jit import constants, device, kernel
+from trundle.core.portable import Array, Record
 from trundle.formats.barn import GOAL, START
-from trundle.sim import occupancy, rng, shapes
-from trundle.sim.jit import constants, device, kernel
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array, Record
 from trundle.tasks.navigate import barn
 from trundle.tasks.navigate.config import NavigateConfig
-from trundle.tasks.navigate.fields import FIELD_PARTS, draw_field
-from trundle.tasks.obstacles import CLASSIC
+from trundle.worlds import occupancy, shapes
+from trundle.worlds.fields import FIELD_PARTS, draw_field
+from trundle.worlds.obstacles import CLASSIC
+from trundle.worlds.occupancy import Grid
 
 COURSE = np.dtype(
     [
@@ -37,7 +38,7 @@ class Courses(NamedTuple):
     paths: Array
     """(courses, points, 2) global paths that end at the goal. Without a map, the goal alone."""
     parts: Array
-    """(courses, rows, 6) as in `sim.shapes`: one row for each person, then the course's own obstacles."""
+    """(courses, rows, 6) as in `worlds.shapes`: one row for each person, then the course's own obstacles."""
     flows: Array
     """(courses, rows, columns) as `barn.make_flow` gives them, or empty. Only the reward reads them."""
 
@@ -69,7 +70,7 @@ class Maker:
     def __init__(self, config: NavigateConfig) -> None:
         self.config = config
         self.grid, self.shared = occupancy.no_grid(), config.obstacles.parts()
-        """What every course has: a map, and obstacles as in `sim.shapes`."""
+        """What every course has: a map, and obstacles as in `worlds.shapes`."""
         classic = config.vehicle == "classic"
         self.reach = 0.5 if classic else config.robot.reach
         self.to_pass = self.reach + config.margin

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from trundle import threads
 from trundle.control import outline, simulated
 from trundle.control.guard import TIMING_S, guard
 from trundle.control.simulated import Scratch
-from trundle.robots import commands
-from trundle.sim import motion, occupancy, rng, shapes
-from trundle.sim.geometry import clip, compose, relative, wrap
-from trundle.sim.jit import borrow, constants, device, kernel
-from trundle.sim.portable import Array, Record
+from trundle.core import rng, threads
+from trundle.core.geometry import clip, compose, relative, wrap
+from trundle.core.jit import borrow, constants, device, kernel
+from trundle.core.portable import Array, Record
+from trundle.robots import commands, motion
 from trundle.tasks.navigate import barn, episode, senses
 from trundle.tasks.navigate.base import NavigateSimulator
 from trundle.tasks.navigate.config import NavigateConfig
@@ -24,6 +23,7 @@ from trundle.tasks.navigate.robots import body_along_beams
 from trundle.tasks.navigate.senses import Senses, guard_limits, speed_blur
 from trundle.tasks.reflections import Reflection, joined, negating, swapping
 from trundle.tasks.task import Split, Suite
+from trundle.worlds import occupancy, shapes
 
 _SWEEP_M = 0.03  # No point of the body moves farther between two tests for a collision.
 _POSE_MEMORY_S = 3.0

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from trundle.sim import canvas
-from trundle.sim.canvas import Canvas
-from trundle.sim.portable import Array
+from trundle.core import canvas
+from trundle.core.canvas import Canvas
+from trundle.core.portable import Array
 from trundle.tasks.navigate.config import NavigateConfig
 from trundle.tasks.navigate.episode import TRAIL_POINTS, Batch, Scene
-from trundle.tasks.scenery import draw_grid, draw_parts
+from trundle.worlds.scenery import draw_grid, draw_parts
 
 
 def draw(

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.sim import occupancy, rng, shapes
-from trundle.sim.geometry import norm
-from trundle.sim.jit import borrow, device
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array, Record
+from trundle.core import rng
+from trundle.core.geometry import norm
+from trundle.core.jit import borrow, device
+from trundle.core.portable import Array, Record
 from trundle.tasks.navigate.senses import ahead
+from trundle.worlds import occupancy, shapes
+from trundle.worlds.occupancy import Grid
 
 OUTCOMES = ("success", "collision", "timeout", "strayed")
 RUNNING, SUCCESS, COLLISION, TIMEOUT, STRAYED = range(5)
@@ -45,7 +46,7 @@ class Scene(NamedTuple):
 
     grid: Grid
     shared: Array
-    """Obstacles, as in `sim.shapes`."""
+    """Obstacles, as in `worlds.shapes`."""
     beams: Array
     """A `shapes.fan`."""
 

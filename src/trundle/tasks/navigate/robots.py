@@ -6,10 +6,10 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from trundle.core.portable import Array
+from trundle.core.settings import Settings
+from trundle.core.spans import Span
 from trundle.robots.commands import HISTORY
-from trundle.settings import Settings
-from trundle.sim.portable import Array
-from trundle.tasks.spans import Span
 
 MAX_DELAY_STEPS = HISTORY - 2
 

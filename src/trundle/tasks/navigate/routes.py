@@ -8,17 +8,17 @@ from typing import get_args
 import cv2
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core import rng
+from trundle.core.errors import UserError
+from trundle.core.jit import kernel
+from trundle.core.portable import Array
 from trundle.formats import polyline
-from trundle.sim import occupancy, rng, search, shapes
-from trundle.sim.jit import kernel
-from trundle.sim.occupancy import Grid, Places
-from trundle.sim.portable import Array
-from trundle.tasks.maps import find_room, load_grid
-from trundle.tasks.navigate import buildings
 from trundle.tasks.navigate.config import NavigateConfig
 from trundle.tasks.navigate.courses import Course, Courses, Maker
 from trundle.tasks.task import Split
+from trundle.worlds import buildings, occupancy, search, shapes
+from trundle.worlds.maps import find_room, load_grid
+from trundle.worlds.occupancy import Grid, Places
 
 _USUAL_DISTANCE = 5.0
 _TURTLEBOT_PASSAGE = 0.24  # Buildings are drawn for a robot that needs this clearance, and grow for others.

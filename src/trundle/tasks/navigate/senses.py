@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trundle.control.guard import Limits, make_limits
-from trundle.sim.geometry import clip, norm, to_frame, wrap
-from trundle.sim.portable import Array, Numbers, portable
+from trundle.core.geometry import clip, norm, to_frame, wrap
+from trundle.core.portable import Array, Numbers, portable
 
 CLASSIC_BEAMS, CLASSIC_ROWS = 128, 4
 CLASSIC_HALF_FIELD, CLASSIC_RANGE = math.radians(64.0), 2.5

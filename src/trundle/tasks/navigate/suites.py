@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
+from trundle.core.settings import Layer, merge
 from trundle.formats.barn import is_barn, read_barn
 from trundle.formats.maps import read_map
 from trundle.formats.movingai import read_scenarios
-from trundle.settings import Layer, merge
 from trundle.tasks.navigate import barn
 from trundle.tasks.navigate.config import TASK, NavigateConfig
 from trundle.tasks.navigate.courses import Course
 from trundle.tasks.navigate.robots import JACKAL, Lidar, Robot
-from trundle.tasks.obstacles import Obstacles
 from trundle.tasks.task import Suite
+from trundle.worlds.obstacles import Obstacles
 
 _NOTHING_OWN: Layer = {"obstacles": Obstacles().model_dump(), "start": None, "goal": None}
 

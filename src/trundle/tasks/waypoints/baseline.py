@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from trundle.sim.portable import Array
+from trundle.core.portable import Array
 from trundle.tasks.task import Driver
 from trundle.tasks.waypoints import planner
 from trundle.tasks.waypoints.simulator import WaypointsSimulator

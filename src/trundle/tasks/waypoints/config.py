@@ -4,10 +4,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from trundle.settings import Settings
-from trundle.tasks.maps import MapSettings
-from trundle.tasks.obstacles import Obstacles
+from trundle.core.settings import Settings
 from trundle.tasks.task import Task, TaskConfig
+from trundle.worlds.maps import MapSettings
+from trundle.worlds.obstacles import Obstacles
 
 
 class WaypointsWeights(Settings):

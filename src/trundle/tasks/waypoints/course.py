@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.errors import UserError
+from trundle.core.errors import UserError
+from trundle.core.portable import Array
 from trundle.formats import polyline
-from trundle.sim import occupancy, search
-from trundle.sim.occupancy import Grid, Places
-from trundle.sim.portable import Array
-from trundle.tasks.maps import find_room, load_grid
-from trundle.tasks.obstacles import CLASSIC, CLASSIC_BOUNDS, CLASSIC_GOAL, CLASSIC_START
 from trundle.tasks.waypoints import planner
 from trundle.tasks.waypoints.config import WaypointsConfig
 from trundle.tasks.waypoints.paths import Scene, touches
+from trundle.worlds import occupancy, search
+from trundle.worlds.maps import find_room, load_grid
+from trundle.worlds.obstacles import CLASSIC, CLASSIC_BOUNDS, CLASSIC_GOAL, CLASSIC_START
+from trundle.worlds.occupancy import Grid, Places
 
 _MAP_MARGIN = 0.2
 _DRAWN_REACH = 20.0

@@ -3,16 +3,16 @@
 import math
 from typing import NamedTuple
 
-from trundle.sim import occupancy, shapes
-from trundle.sim.geometry import norm, wrap
-from trundle.sim.jit import device, kernel
-from trundle.sim.occupancy import Grid
-from trundle.sim.portable import Array
+from trundle.core.geometry import norm, wrap
+from trundle.core.jit import device, kernel
+from trundle.core.portable import Array
+from trundle.worlds import occupancy, shapes
+from trundle.worlds.occupancy import Grid
 
 
 class Scene(NamedTuple):
     parts: Array
-    """Obstacles, as in `sim.shapes`."""
+    """Obstacles, as in `worlds.shapes`."""
     margin: float
     """Metres to keep from `parts`."""
     grid: Grid

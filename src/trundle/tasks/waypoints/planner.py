@@ -5,13 +5,13 @@ import math
 import numpy as np
 import shapely
 
-from trundle.errors import UserError
-from trundle.sim import rng
-from trundle.sim.geometry import clip, norm
-from trundle.sim.jit import device, kernel
-from trundle.sim.portable import Array
-from trundle.tasks.obstacles import Obstacles
+from trundle.core import rng
+from trundle.core.errors import UserError
+from trundle.core.geometry import clip, norm
+from trundle.core.jit import device, kernel
+from trundle.core.portable import Array
 from trundle.tasks.waypoints.paths import Scene, count_touches, measure, touches
+from trundle.worlds.obstacles import Obstacles
 
 MAX_CORNERS = 10_000
 _GAP = 1e-4

@@ -7,20 +7,19 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from trundle import threads
+from trundle.core import canvas, rng, threads
+from trundle.core.geometry import clip
+from trundle.core.jit import constants, device, kernel
+from trundle.core.portable import Array, Record
+from trundle.core.settings import Layer
 from trundle.formats import polyline
-from trundle.settings import Layer
-from trundle.sim import canvas, rng
-from trundle.sim.geometry import clip
-from trundle.sim.jit import constants, device, kernel
-from trundle.sim.portable import Array, Record
-from trundle.tasks import scenery
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import Split, Suite
 from trundle.tasks.waypoints import paths
 from trundle.tasks.waypoints.config import WaypointsConfig
 from trundle.tasks.waypoints.course import make_course
 from trundle.tasks.waypoints.paths import Scene
+from trundle.worlds import scenery
 
 SUCCESS, TIMEOUT = 1, 2
 

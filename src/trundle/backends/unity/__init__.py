@@ -1,0 +1,1 @@
+"""The Unity Donkey simulator: its client, a task and a stand-in."""

@@ -1,0 +1,116 @@
+"""Plane geometry on scalars, shared by collisions, range sensors and the robot. Metres and radians.
+
+A ray starts at (x, y) and has the unit direction (dx, dy). A miss is `FAR`, which is finite.
+"""
+
+import math
+
+from trundle.core.portable import portable
+
+FAR = 1e9
+
+
+@portable
+def wrap(angle: float) -> float:
+    """The same angle in (-π, π]."""
+    return angle - math.tau * math.ceil(angle / math.tau - 0.5)
+
+
+@portable
+def clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@portable
+def norm(x: float, y: float) -> float:
+    """Several times quicker than `math.hypot` once compiled."""
+    return math.sqrt(x * x + y * y)
+
+
+@portable
+def to_frame(x: float, y: float, cos: float, sin: float) -> tuple[float, float]:
+    """A vector as (forward, left), for a body whose heading has this cosine and sine."""
+    return x * cos + y * sin, y * cos - x * sin
+
+
+@portable
+def compose(pose: tuple[float, float, float], move: tuple[float, float, float]) -> tuple[float, float, float]:
+    """The x, y and heading reached from `pose` by a `move` given in its own frame."""
+    x, y = to_frame(move[0], move[1], math.cos(pose[2]), -math.sin(pose[2]))
+    return pose[0] + x, pose[1] + y, pose[2] + move[2]
+
+
+@portable
+def relative(pose: tuple[float, float, float], origin: tuple[float, float, float]) -> tuple[float, float, float]:
+    """A pose in the frame of another: the move that `compose` would take."""
+    x, y = to_frame(pose[0] - origin[0], pose[1] - origin[1], math.cos(origin[2]), math.sin(origin[2]))
+    return x, y, wrap(pose[2] - origin[2])
+
+
+@portable
+def ray_box(x: float, y: float, dx: float, dy: float, half_x: float, half_y: float) -> float:
+    """Distance to the axis-aligned box centred on the origin; 0 from inside."""
+    over_x = 1.0 / (dx if abs(dx) > 1e-12 else 1e-12)
+    over_y = 1.0 / (dy if abs(dy) > 1e-12 else 1e-12)
+    slack_x, slack_y = half_x * abs(over_x), half_y * abs(over_y)
+    enter = max(max(-x * over_x - slack_x, -y * over_y - slack_y), 0.0)
+    return enter if enter <= min(slack_x - x * over_x, slack_y - y * over_y) else FAR
+
+
+@portable
+def ray_circle(x: float, y: float, dx: float, dy: float, radius: float) -> float:
+    """Distance to the disc centred on the origin; 0 from inside."""
+    along, outside = -(x * dx + y * dy), x * x + y * y - radius * radius
+    if outside <= 0.0:
+        return 0.0
+    return along - math.sqrt(along * along - outside) if along > 0.0 and along * along >= outside else FAR
+
+
+@portable
+def ray_segment(dx: float, dy: float, ax: float, ay: float, bx: float, by: float) -> float:
+    """Distance from the origin to the segment from a to b."""
+    side_a, side_b = dx * ay - dy * ax, dx * by - dy * bx
+    if side_a * side_b > 0.0 or side_a == side_b:
+        return FAR
+    distance = (ax * by - ay * bx) / (side_b - side_a)
+    return distance if distance >= 0.0 else FAR
+
+
+@portable
+def segment_distance(x: float, y: float, ax: float, ay: float, bx: float, by: float) -> float:
+    """From a point to the segment from a to b."""
+    ex, ey = bx - ax, by - ay
+    share = clip(((x - ax) * ex + (y - ay) * ey) / (ex * ex + ey * ey + 1e-18), 0.0, 1.0)
+    return norm(x - ax - share * ex, y - ay - share * ey)
+
+
+@portable
+def box_distance(x: float, y: float, half_x: float, half_y: float) -> float:
+    """From a point to the axis-aligned box centred on the origin; 0 from inside."""
+    return norm(max(abs(x) - half_x, 0.0), max(abs(y) - half_y, 0.0))
+
+
+@portable
+def bounds(half_length: float, half_width: float, cos: float, sin: float) -> tuple[float, float]:
+    """Half the sides of the axis-aligned box round a turned rectangle."""
+    return half_length * abs(cos) + half_width * abs(sin), half_length * abs(sin) + half_width * abs(cos)
+
+
+@portable
+def rectangle_meets_box(
+    x: float,
+    y: float,
+    cos: float,
+    sin: float,
+    half_length: float,
+    half_width: float,
+    half_x: float,
+    half_y: float,
+) -> bool:
+    """Whether a turned rectangle at (x, y) overlaps the axis-aligned box centred on the origin."""
+    reach_x, reach_y = bounds(half_length, half_width, cos, sin)
+    if abs(x) >= reach_x + half_x or abs(y) >= reach_y + half_y:
+        return False
+    forward, left = to_frame(x, y, cos, sin)
+    reach_forward, reach_left = bounds(half_x, half_y, cos, sin)
+    return abs(forward) < reach_forward + half_length and abs(left) < reach_left + half_width

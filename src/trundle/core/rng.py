@@ -1,0 +1,57 @@
+"""Random streams held in arrays (SplitMix64), so that a world's luck is part of its state.
+
+A stream is a uint64 array of one element, usually the field `rng` of a world's record.
+"""
+
+import math
+
+import numpy as np
+
+from trundle.core.jit import device, kernel
+from trundle.core.portable import Array
+
+STREAM = ("rng", np.uint64, (1,))
+"""The field to put in a world's dtype."""
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+@device
+def _scramble(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND
+    return bits ^ (bits >> np.uint64(31))
+
+
+@kernel
+def _scramble_each(bits: Array) -> None:
+    for at in range(len(bits)):
+        bits[at] = _scramble(bits[at])
+
+
+def keys(*parts: int | Array) -> Array:
+    """uint64 seeds for streams, unrelated for any two different tuples of non-negative `parts`, which broadcast."""
+    mixed = np.zeros(1, np.uint64)
+    for part in parts:
+        mixed = np.bitwise_xor(mixed + _GOLDEN, np.asarray(part).astype(np.uint64), order="C")
+        _scramble_each(mixed.ravel())
+    return mixed
+
+
+@device
+def uniform(stream: Array, low: float, high: float) -> float:
+    stream[0] += _GOLDEN
+    return low + (high - low) * np.int64(_scramble(stream[0]) >> np.uint64(11)) * 2.0**-53
+
+
+@device
+def integer(stream: Array, low: int, high: int) -> int:
+    """Uniform in `low..high`, both included."""
+    return low + min(int(uniform(stream, 0.0, high - low + 1.0)), high - low)
+
+
+@device
+def normal(stream: Array) -> float:
+    radius = math.sqrt(-2.0 * math.log(1.0 - uniform(stream, 0.0, 1.0)))
+    return radius * math.cos(uniform(stream, 0.0, math.tau))

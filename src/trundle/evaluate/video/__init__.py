@@ -1,0 +1,1 @@
+"""Episodes and frames, in a window or a file."""

@@ -1,0 +1,158 @@
+"""Float32 matrix products for the layers of an MLP, with the running sums held in vector registers.
+
+At these sizes BLAS spends much of its time copying both matrices and clearing the result. Here only the
+right one is copied, a panel of columns at a time, and a layer's bias and ReLU cost nothing. Numba cannot keep
+a tile of sums in registers, so the two innermost pieces are written in LLVM's vector instructions. Shapes that
+do not fill whole tiles go to BLAS.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import extending
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+
+from trundle.core.jit import device
+from trundle.core.portable import Array
+
+_LANES = 16
+_ROWS = 6
+_FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+_COLUMNS = 64 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 16
+"""A tile of sums then takes 24 of the 32 registers of AVX-512 or NEON, or 12 of the 16 of AVX2."""
+_DEEPEST = 1024
+"""Rows of a panel. A longer one would not stay in the cache."""
+
+_VECTOR = ir.VectorType(ir.FloatType(), _LANES)
+NO_FLOOR = np.float32(-np.inf)
+
+intrinsic: Any = extending.intrinsic  # Its own annotation keeps the typing context, which callers do not pass.
+
+
+def _locator(context: Any, builder: Any, kind: Any, value: Any) -> Callable[..., Any]:
+    """A function from an array's indices to a pointer: to a vector, or with `to`, to another type."""
+    array = context.make_array(kind)(context, builder, value)
+    shape, strides = (cgutils.unpack_tuple(builder, part) for part in (array.shape, array.strides))
+
+    def locate(*indices: Any, to: Any = _VECTOR) -> Any:
+        item = cgutils.get_item_pointer2(context, builder, array.data, shape, strides, kind.layout, indices)
+        return builder.bitcast(item, to.as_pointer())
+
+    return locate
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), _LANES)(lanes))
+
+
+def _splat(builder: Any, number: Any) -> Any:
+    vector = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
+    return _shuffle(builder, vector, vector, [0] * _LANES)
+
+
+@intrinsic
+def _tile(typing: Any, left: Any, panel: Any, out: Any, row: Any, column: Any, depth: Any, floor: Any) -> Any:
+    """out[row:, column:] = max(left[row:] @ panel[:depth] + panel[depth], floor), for `_ROWS` by `_COLUMNS`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, panel, out = (_locator(context, builder, signature.args[at], arguments[at]) for at in range(3))
+        row, column, depth, floor = arguments[3:]
+        rows = [builder.add(row, row.type(offset)) for offset in range(_ROWS)]
+        offsets = [column.type(offset) for offset in range(0, _COLUMNS, _LANES)]
+        bias = [builder.load(panel(depth, offset), align=4) for offset in offsets]
+        sums = [[cgutils.alloca_once_value(builder, start) for start in bias] for _ in rows]
+        with cgutils.for_range(builder, depth) as loop:
+            vectors = [builder.load(panel(loop.index, offset), align=4) for offset in offsets]
+            for at, totals in zip(rows, sums, strict=True):
+                factor = _splat(builder, builder.load(left(at, loop.index, to=ir.FloatType())))
+                for vector, total in zip(vectors, totals, strict=True):
+                    product = builder.fmul(factor, vector, flags=["contract"])
+                    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        floor = _splat(builder, floor)
+        for at, totals in zip(rows, sums, strict=True):
+            for offset, total in zip(offsets, map(builder.load, totals), strict=True):
+                kept = builder.select(builder.fcmp_ordered("<", total, floor), floor, total)  # A NaN stays.
+                builder.store(kept, out(at, builder.add(column, offset)), align=4)
+        return context.get_dummy_value()
+
+    return numba.void(left, panel, out, numba.intp, numba.intp, numba.intp, numba.float32), generate
+
+
+@intrinsic
+def _transpose(typing: Any, matrix: Any, panel: Any, row: Any, column: Any, offset: Any) -> Any:
+    """panel[column:, offset:] = matrix[row:, column:].T, for a square of `_LANES`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        matrix, panel = (_locator(context, builder, signature.args[at], arguments[at]) for at in range(2))
+        row, column, offset = arguments[2:]
+        half = _LANES // 2
+        vectors = [builder.load(matrix(builder.add(row, row.type(at)), column), align=4) for at in range(_LANES)]
+        for _ in range(4):  # Each riffle turns the eight bits of (row, lane) round by one.
+            vectors = [
+                _shuffle(builder, first, second, [start + lane // 2 + lane % 2 * _LANES for lane in range(_LANES)])
+                for first, second in zip(vectors[:half], vectors[half:], strict=True)
+                for start in (0, half)
+            ]
+        for at, vector in enumerate(vectors):
+            builder.store(vector, panel(builder.add(column, column.type(at)), offset), align=4)
+        return context.get_dummy_value()
+
+    return numba.void(matrix, panel, numba.intp, numba.intp, numba.intp), generate
+
+
+@device
+def _fits(rows: int, depth: int, columns: int) -> bool:
+    return rows >= _ROWS and depth <= _DEEPEST and columns % _COLUMNS == 0
+
+
+@device
+def _new_panel(depth: int) -> Array:
+    """(depth + 1, `_COLUMNS`), starting on a cache line. The last row is for the bias."""
+    memory = np.empty((depth + 1) * _COLUMNS + _LANES, np.float32)
+    start = -(np.int64(memory.ctypes.data) // 4) % _LANES
+    return memory[start : start + (depth + 1) * _COLUMNS].reshape(depth + 1, _COLUMNS)
+
+
+@device
+def multiply(left: Array, right: Array, out: Array) -> Array:
+    """`out` = `left @ right`. `right` and `out` are C-ordered."""
+    (rows, depth), columns = left.shape, right.shape[1]
+    if not _fits(rows, depth, columns):
+        return np.dot(left, right, out)
+    panel = _new_panel(depth)
+    for offset in range(_COLUMNS):
+        panel[depth, offset] = 0.0
+    for column in range(0, columns, _COLUMNS):
+        for step in range(depth):
+            for offset in range(_COLUMNS):
+                panel[step, offset] = right[step, np.uint64(column + offset)]  # Unsigned, so that it vectorises.
+        for row in range(0, rows, _ROWS):
+            _tile(left, panel, out, min(row, rows - _ROWS), column, depth, NO_FLOOR)
+    return out
+
+
+@device
+def linear(inputs: Array, matrix: Array, bias: Array, floor: Any, out: Array) -> None:
+    """`out` = max(`inputs @ matrix.T + bias`, `floor`). All are C-ordered."""
+    rows, (columns, depth) = len(inputs), matrix.shape
+    if not _fits(rows, depth, columns):
+        np.dot(inputs, matrix.T, out)
+        for row in range(rows):
+            for unit in range(columns):
+                out[row, unit] = max(out[row, unit] + bias[unit], floor)
+        return
+    panel, whole = _new_panel(depth), depth - depth % _LANES
+    for column in range(0, columns, _COLUMNS):
+        for offset in range(0, _COLUMNS, _LANES):
+            for step in range(0, whole, _LANES):
+                _transpose(matrix, panel, column + offset, step, offset)
+        for offset in range(_COLUMNS):
+            for step in range(whole, depth):
+                panel[step, offset] = matrix[column + offset, step]
+            panel[depth, offset] = bias[column + offset]
+        for row in range(0, rows, _ROWS):
+            _tile(inputs, panel, out, min(row, rows - _ROWS), column, depth, floor)

@@ -1,0 +1,241 @@
+"""Proximal policy optimisation (Schulman et al., arXiv 1707.06347)."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from trundle.core.portable import Array
+from trundle.core.threads import split
+from trundle.learn.adam import Adam
+from trundle.learn.config import NetConfig, PPOConfig
+from trundle.learn.learner import Learner, Model, check_memory
+from trundle.learn.models.dense import one_blas_thread
+from trundle.learn.models.encoders import is_flat
+from trundle.learn.models.networks import Actor, log_probability, mlp
+from trundle.learn.ppo.fused import FusedEngine, Samples
+from trundle.learn.ppo.mirror import Mirror
+from trundle.learn.soap import Soap
+from trundle.learn.spaces import named, stack
+
+FIGURES = ("loss/actor", "loss/critic", "ppo/kl", "ppo/clipped")
+
+
+class ActorCritic(Model):
+    """The critic learns returns in units of their running mean and spread, so reward scale does not matter."""
+
+    actor: Actor
+    return_mean: Tensor
+    return_spread: Tensor
+
+    def __init__(self, observation_space: Any, action_space: Any, config: PPOConfig, net: NetConfig) -> None:
+        super().__init__()
+        log_std = None if config.state_std else config.log_std
+        self.actor = Actor(observation_space, action_space, net, config, squash=False, log_std=log_std)
+        self.critic_encoder, features = self.actor.inputs.encoder(for_critic=True)
+        self.critic = mlp([features, *config.hidden, 1], config.activation, head_gain=0.1)
+        self.register_buffer("return_mean", torch.zeros(()))
+        self.register_buffer("return_spread", torch.ones(()))
+
+    def value(self, scaled: Mapping[str, Tensor]) -> Tensor:
+        return self.critic(self.critic_encoder(scaled))[:, 0]
+
+    @torch.no_grad()
+    def rescale_returns(self, returns: Array, share: float) -> None:
+        """Move the units toward those of `returns`, leaving the values as they are (PopArt, arXiv 1602.07714)."""
+        mean, spread = float(self.return_mean), float(self.return_spread)
+        new_mean = mean + share * (float(returns.mean()) - mean)
+        new_spread = max(spread + share * (float(returns.std()) - spread), 1e-2 + 1e-3 * abs(new_mean))
+        last = self.critic[-1]
+        assert isinstance(last, nn.Linear)
+        last.weight.mul_(spread / new_spread)
+        last.bias.mul_(spread / new_spread).add_((mean - new_mean) / new_spread)
+        self.return_mean.fill_(new_mean)
+        self.return_spread.fill_(new_spread)
+
+
+class TorchEngine:
+    """Evaluates and differentiates any network by autograd. `FusedEngine` does the same for plain MLPs."""
+
+    def __init__(self, model: ActorCritic, optimiser: Adam, config: PPOConfig) -> None:
+        self._model, self._optimiser, self._config = model, optimiser, config
+        self._inputs = model.actor.inputs
+        self.layout = {name: (space.shape, space.dtype) for name, space in self._inputs.spaces.items()}
+        """Shape and type of what the rollout stores of an observation."""
+
+    def refresh(self) -> None:
+        """The scaling is read from the model at each use."""
+
+    def encode(self, obs: Mapping[str, Array], into: dict[str, Array] | None = None) -> dict[str, Array]:
+        for name in into or ():
+            into[name][...] = obs[name]  # type: ignore[index]
+        return into or dict(obs)
+
+    def _scaled(self, inputs: Mapping[str, Array], picks: Any) -> dict[str, Tensor]:
+        return self._inputs(self._inputs.tensors({name: part[picks] for name, part in inputs.items()}))
+
+    @torch.no_grad()
+    def policy(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+        self._model.eval()  # As it is exported, if a user's encoder has dropout or batch norm.
+        mean, log_std = self._model.actor(self._scaled(inputs, slice(None)))
+        return mean.cpu().numpy(), log_std.detach().cpu().numpy()
+
+    @torch.no_grad()
+    def values(self, inputs: Mapping[str, Array]) -> Array:
+        self._model.eval()
+        count, size = len(next(iter(inputs.values()))), self._config.minibatch
+        parts = [self._model.value(self._scaled(inputs, slice(at, at + size))) for at in range(0, count, size)]
+        return torch.cat(parts).cpu().numpy()
+
+    def differentiate(self, inputs: Mapping[str, Array], samples: Samples, picks: Array) -> Array:
+        """Write the loss's gradient on the minibatch `picks` to the optimiser, and return `FIGURES`."""
+        config, device = self._config, self._optimiser.weights.device
+        action, old_log_probability, advantage, target = (
+            torch.as_tensor(part[picks], device=device) for part in samples
+        )
+        self._model.train()
+        scaled = self._scaled(inputs, picks)
+        mean, log_std = self._model.actor(scaled)
+        log_ratio = log_probability((action - mean) / log_std.exp(), log_std) - old_log_probability
+        ratio = log_ratio.exp()
+        actor_loss = -torch.minimum(advantage * ratio, advantage * ratio.clamp(1 - config.clip, 1 + config.clip)).mean()
+        critic_loss = (self._model.value(scaled) - target).square().mean()
+        loss = actor_loss + config.value_weight * critic_loss - config.entropy * log_std.sum(1).mean()
+        self._optimiser.gradient.zero_()
+        loss.backward()
+        clipped = ((ratio - 1).abs() > config.clip).float().mean()
+        return torch.stack([actor_loss, critic_loss, (ratio - 1 - log_ratio).mean(), clipped]).detach().cpu().numpy()
+
+
+def advantages(rewards: Array, values: Array, ended: Array, gamma: float, gae_lambda: float) -> Array:
+    """Generalised advantage estimates, (steps, worlds). `values` has one more row, for after the last step.
+
+    At a truncation, the reward must already include the discounted value of the final observation.
+    """
+    going = np.float32(gamma) * ~ended
+    estimates = rewards + going * values[1:] - values[:-1]
+    for step in range(len(rewards) - 2, -1, -1):
+        estimates[step] += gae_lambda * going[step] * estimates[step + 1]
+    return estimates
+
+
+class PPO(Learner):
+    config: PPOConfig
+    model: ActorCritic
+
+    def __init__(self, env: Any, config: PPOConfig, net: NetConfig, seed: int = 0, device: str = "cpu") -> None:
+        super().__init__(env, config, net, seed, device)
+        self.optimiser = (Soap if config.optimiser == "soap" else Adam)(self.model.parameters())
+        reflections = self.env.metadata.get("mirror") if config.mirror else None
+        self._mirror = Mirror(reflections) if reflections else None
+        plain = self.device.type == "cpu" and is_flat(self.model.critic_encoder) and not config.state_std
+        self.engine = (FusedEngine if plain else TorchEngine)(self.model, self.optimiser, config)
+        size = (config.horizon * (2 if self._mirror else 1), self.env.num_envs)  # Images follow the rollout.
+        row_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in self.engine.layout.values())
+        check_memory(math.prod(size) * (row_bytes + 64), "The rollout", "lower ppo.worlds or ppo.horizon")
+        self._inputs = {name: np.empty((*size, *shape), kind) for name, (shape, kind) in self.engine.layout.items()}
+
+    @staticmethod
+    def make_model(observation_space: Any, action_space: Any, config: PPOConfig, net: NetConfig) -> ActorCritic:
+        return ActorCritic(observation_space, action_space, config, net)
+
+    def act(self, obs: Any) -> Array:
+        with one_blas_thread():
+            mean, _ = self.engine.policy(self.engine.encode(named(obs)))
+        return self.model.actor.command(torch.as_tensor(mean, device=self.device)).cpu().numpy()
+
+    def iterate(self) -> dict[str, float]:
+        config = self.config
+        rate = config.learning_rate * (max(1 - self.steps / config.steps, 0.0) if config.anneal else 1.0)
+        inputs = {name: part.reshape(-1, *part.shape[2:]) for name, part in self._inputs.items()}
+        with one_blas_thread():
+            samples, seen, figures = self._collect(inputs)
+            with self.timing("update"), torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(self.steps)  # So that dropout repeats in a resumed run.
+                figures |= self._update(inputs, samples, rate)
+                # Only now, so that the update sees the inputs just as the rollout's policy saw them.
+                self.model.actor.inputs.update(seen)
+                self.engine.refresh()
+        return figures
+
+    def _values(self, inputs: Mapping[str, Array]) -> Array:
+        return self.engine.values(inputs) * float(self.model.return_spread) + float(self.model.return_mean)
+
+    def _collect(self, inputs: Mapping[str, Array]) -> tuple[Samples, list[dict[str, Array]], dict[str, float]]:
+        """Run the policy for a horizon. Also returns a few raw observations, for the input scaling."""
+        config, size = self.config, (self.config.horizon, self.env.num_envs)
+        noise = self.random.standard_normal((*size, self.model.actor.actions), np.float32)
+        actions, log_stds = np.empty_like(noise), np.empty_like(noise)
+        rewards, ended, cut_short = np.empty(size, np.float32), np.empty(size, bool), np.empty(size, bool)
+        seen, finals, to_reflect = [], [], []
+        for step in range(config.horizon):
+            to_reflect += [self.obs] if self._mirror else []
+            if step % max(1, min(math.prod(size) // 2048, config.horizon // 2)) == 0:
+                seen.append({name: part.copy() for name, part in self.obs.items()})
+                seen += [self._mirror.observations(self.obs)] if self._mirror else []
+            with self.timing("inference"):
+                stored = self.engine.encode(self.obs, {name: part[step] for name, part in self._inputs.items()})
+                mean, log_std = self.engine.policy(stored)
+                actions[step], log_stds[step] = mean + np.exp(log_std) * noise[step], log_std
+            rewards[step], terminated, truncated, info = self.step_env(actions[step])
+            ended[step], cut_short[step] = terminated | truncated, truncated & ~terminated
+            if "final_obs" in info:
+                finals += list(info["final_obs"][cut_short[step]])
+
+        with self.timing("inference"):
+            if self._mirror:
+                split(self._store_images, config.horizon, self._mirror, to_reflect, grain=4)
+            rollout = {name: part[: math.prod(size)] for name, part in inputs.items()}
+            values = np.concatenate([self._values(rollout), self._values(self.engine.encode(self.obs))])
+            values = values.reshape(-1, size[1])
+            if finals:
+                rewards[cut_short] += config.gamma * self._values(self.engine.encode(stack(finals)))
+        advantage = advantages(rewards, values, ended, config.gamma, config.gae_lambda).ravel()
+        returns = advantage + values[:-1].ravel()
+        self.model.rescale_returns(returns, share=max(0.05, len(returns) / self.steps))
+        samples = Samples(
+            action=actions.reshape(len(returns), -1),
+            log_probability=-np.einsum("swa->sw", 0.5 * noise**2 + log_stds + 0.5 * math.log(math.tau)).ravel(),
+            advantage=(advantage - advantage.mean()) / (advantage.std() + np.float32(1e-8)),
+            target=(returns - float(self.model.return_mean)) / float(self.model.return_spread),
+        )
+        explained = 1 - float(advantage.var()) / (float(returns.var()) + 1e-12)
+        return (
+            samples,
+            seen,
+            {"ppo/explained_variance": explained, "ppo/noise": math.exp(log_stds[-1].mean())},
+        )
+
+    def _store_images(self, first: int, stop: int, mirror: Mirror, steps: list[dict[str, Array]]) -> None:
+        for step in range(first, stop):
+            into = {name: part[len(steps) + step] for name, part in self._inputs.items()}
+            self.engine.encode(mirror.observations(steps[step]), into)
+
+    def _update(self, inputs: Mapping[str, Array], samples: Samples, rate: float) -> dict[str, float]:
+        count, figures = len(samples.target), []
+        if self._mirror:
+            images = samples._replace(action=self._mirror.reflect("action", samples.action))
+            samples = Samples(*map(np.concatenate, zip(samples, images, strict=True)))
+            sides = self.random.integers(0, 2, count)
+        for epoch in range(self.config.epochs):
+            order = self.random.permutation(count)
+            if self._mirror:  # Each step takes turns with its image, so an epoch costs no more.
+                order += count * ((sides[order] + epoch) % 2)
+            for picks in np.array_split(order, max(count // self.config.minibatch, 1)):
+                figures.append(self.engine.differentiate(inputs, samples, picks))
+                self.optimiser.step(rate, self.config.max_grad_norm)
+        return dict(zip(FIGURES, np.mean(figures, axis=0).tolist(), strict=True))
+
+    def load_weights(self, weights: dict[str, Any]) -> None:
+        super().load_weights(weights)
+        self.engine.refresh()
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"optimiser": self.optimiser.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.optimiser.load_state_dict(state["optimiser"])

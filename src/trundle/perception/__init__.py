@@ -1,0 +1,1 @@
+"""Training the lane task's perception network."""

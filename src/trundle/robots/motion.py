@@ -1,0 +1,38 @@
+"""A differential-drive body."""
+
+import math
+
+import numpy as np
+
+from trundle.core.geometry import clip
+from trundle.core.jit import device
+from trundle.core.portable import Record
+
+BODY = np.dtype([(name, "f8") for name in ("x", "y", "heading", "cos", "sin", "speed", "turn_rate")], align=True)
+"""World frame: m, m, rad (not wrapped), the heading's cosine and sine, m/s, rad/s. Nest it in a world's dtype."""
+
+
+@device
+def place(body: Record, x: float, y: float, heading: float) -> None:
+    """Stand the body at rest."""
+    body.x, body.y, body.heading = x, y, heading
+    body.cos, body.sin = math.cos(heading), math.sin(heading)
+    body.speed = body.turn_rate = 0.0
+
+
+@device
+def drive(body: Record, speed: float, turn_rate: float, acceleration: float, turn_change: float, dt: float) -> None:
+    """Move both rates toward their commands within the limits (m/s², rad/s²), then turn, then advance."""
+    body.speed += clip(speed - body.speed, -acceleration * dt, acceleration * dt)
+    body.turn_rate += clip(turn_rate - body.turn_rate, -turn_change * dt, turn_change * dt)
+    turn = body.turn_rate * dt
+    body.heading += turn
+    if abs(turn) < 0.03:  # The series is exact to rounding here, and a sine costs more than the whole frame.
+        square = turn * turn
+        cos = 1.0 - square * (1 / 2 - square * (1 / 24 - square * (1 / 720)))
+        sin = turn * (1.0 - square * (1 / 6 - square * (1 / 120 - square * (1 / 5040))))
+        body.cos, body.sin = body.cos * cos - body.sin * sin, body.sin * cos + body.cos * sin
+    else:
+        body.cos, body.sin = math.cos(body.heading), math.sin(body.heading)
+    body.x += body.speed * body.cos * dt
+    body.y += body.speed * body.sin * dt

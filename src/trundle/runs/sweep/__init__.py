@@ -1,0 +1,1 @@
+"""Grids of runs, locally or on Ray."""

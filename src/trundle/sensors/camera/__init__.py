@@ -1,0 +1,1 @@
+"""A front camera on a road, rendered on the CPU."""

@@ -1,0 +1,232 @@
+"""The ground as a camera sees it: which point each pixel shows, where that is on the road, and its colour.
+
+Every inner loop runs along one `SCANLINE` in float32 with no branches, which lets LLVM use SIMD. The same
+one serves every row in turn, so that it stays in the CPU's nearest cache.
+"""
+
+import math
+
+import numpy as np
+from numpy import float32 as f32
+
+from trundle.core.jit import device, inline
+from trundle.core.portable import Array, Record
+from trundle.sensors.camera.lens import HEIGHT, WIDTH, relative
+from trundle.sensors.camera.looks import TILE
+
+View = tuple[float, float, float, float]
+
+SIGHT = 9.0
+"""Metres beyond which neither road nor props are drawn. The road is two pixels below the horizon there."""
+
+_PER_PIXEL = (
+    "ahead",  # m, of the ground point in the camera's frame
+    "left",
+    "slope",  # of the ray, positive up
+    "nearest",  # m², squared distance to the centre line
+    "along",  # m along the road
+    "half_width",  # m, of the road on this side
+    "footprint",  # m that the pixel spans across the road
+    "grain",  # brightness
+    "patch",  # noise, in standard deviations
+    "shade",  # 0..1
+    "line_paint",  # the share of the pixel that each covers
+    "edge_paint",
+    "asphalt",
+    "bearing",  # texels round the backdrop; this and the next hold for every row
+    "skyline",  # the backdrop's top, as a slope
+)
+SCANLINE = np.dtype(
+    [
+        ("rgb", f32, (3, WIDTH)),
+        *((name, f32, (WIDTH,)) for name in _PER_PIXEL),
+        ("texels", np.uint32, (3, WIDTH)),  # where its noise is read
+        ("noise", np.int8, (4, WIDTH)),
+        ("near", f32),  # the least and greatest `ahead`
+        ("far", f32),
+        ("summit", f32),  # the greatest `skyline`
+    ]
+)
+
+SEGMENT = np.dtype(
+    [
+        (name, f32)
+        for name in (
+            "ahead",  # m, of its first point in the camera's frame
+            "left",
+            "dx",  # its direction, as a unit vector
+            "dy",
+            "length",  # m
+            "start",  # m along the road
+            "left_width",  # m
+            "right_width",
+            "near",  # m ahead between which its slice of road lies
+            "far",
+        )
+    ]
+)
+
+ZERO, HALF, ONE = f32(0.0), f32(0.5), f32(1.0)
+_NOWHERE = f32(100.0)
+_WRAP, PER_LEVEL = np.int32(TILE - 1), f32(1 / 32)
+_BLOCK = 32  # Pixels that are skipped together when a segment is out of their reach.
+
+
+@device
+def unit(value: f32) -> f32:
+    """Clamped to 0..1."""
+    value = value if value > ZERO else ZERO
+    return value if value < ONE else ONE
+
+
+@device
+def texel_index(u: f32, v: f32) -> np.uint32:
+    return np.uint32(np.int32(np.int32(u) & _WRAP) * np.int32(TILE) + np.int32(np.int32(v) & _WRAP))
+
+
+@device
+def texel(texture: Array, u: f32, v: f32) -> f32:
+    """Tiling noise at texel (u, v), in standard deviations."""
+    return f32(texture[texel_index(u, v)]) * PER_LEVEL
+
+
+@device
+def cast_rays(line: Record, lens: Record, row: int) -> None:
+    pitch_cos, pitch_sin = f32(math.cos(lens.pitch)), f32(math.sin(lens.pitch))
+    roll_cos, roll_sin = f32(math.cos(lens.roll)), f32(math.sin(lens.roll))
+    per_pixel, barrel, height = ONE / lens.focal, lens.barrel, lens.height
+    v = f32(row + 0.5 - HEIGHT / 2) * per_pixel
+    for c in range(WIDTH):
+        u = (f32(np.int32(c)) + f32(0.5 - WIDTH / 2)) * per_pixel
+        stretch = ONE + barrel * (u * u + v * v)
+        right, below = stretch * (u * roll_cos - v * roll_sin), stretch * (v * roll_cos + u * roll_sin)
+        down = pitch_sin + below * pitch_cos
+        reach = height / (down if down > f32(1e-3) else f32(1e-3))
+        line.ahead[c], line.left[c] = reach * (pitch_cos - below * pitch_sin), -reach * right
+        line.slope[c] = -down
+    near = far = line.ahead[WIDTH - 1]
+    for c in range(0, WIDTH, 8):
+        near, far = min(near, line.ahead[c]), max(far, line.ahead[c])
+    line.near, line.far = near, far
+
+
+@device
+def gather_segments(segments: Array, look: Record, view: View, road: Array, spacing: float) -> int:
+    """Fill `segments` with the stretches of road in sight, and count them."""
+    count = 0
+    for index in range(len(road) - 1):
+        x0, y0 = relative(view, road[index, 0], road[index, 1])
+        if not (-2.0 < x0 < SIGHT and abs(y0) < min(SIGHT, 3.0 * x0 + 5.0)):
+            continue
+        x1, y1 = relative(view, road[index + 1, 0], road[index + 1, 1])
+        segment, length = segments[count], math.sqrt((x1 - x0) ** 2 + (y1 - y0) ** 2) + 1e-6
+        segment.ahead, segment.left, segment.length, segment.start = x0, y0, length, index * spacing
+        segment.dx, segment.dy = (x1 - x0) / length, (y1 - y0) / length
+        segment.left_width = road[index, 2] * look.road_scale
+        segment.right_width = road[index, 3] * look.road_scale
+        # The slice of road that this segment owns fans out in a bend.
+        fan = (max(segment.left_width, segment.right_width) + 0.1) * (abs(y1 - y0) / spacing + 0.12)
+        segment.near, segment.far = min(x0, x1) - fan, max(x0, x1) + fan
+        count += 1
+    return count
+
+
+@device
+def find_road(line: Record, lens: Record, segments: Array) -> None:
+    """Give each pixel its place on the nearest stretch of road."""
+    for c in range(WIDTH):
+        line.nearest[c], line.along[c], line.half_width[c], line.footprint[c] = _NOWHERE, ZERO, ONE, ONE
+    near, far, per_height = line.near, line.far, ONE / lens.height
+    for segment in segments:
+        if near <= segment.far and far >= segment.near:
+            _claim(line, segment, per_height)
+    per_pixel = ONE / lens.focal
+    for c in range(WIDTH):
+        span = (abs(line.ahead[c]) + f32(0.08)) * per_pixel * line.footprint[c] + f32(1e-4)
+        line.footprint[c] = span if line.nearest[c] < _NOWHERE else ONE
+
+
+@inline
+def _claim(line: Record, segment: Record, per_height: f32) -> None:
+    x0, y0, dx, dy, start = segment.ahead, segment.left, segment.dx, segment.dy, segment.start
+    left, right, half = segment.left_width, segment.right_width, HALF * segment.length
+    reach = max(left, right) + f32(0.2)
+    for block in range(WIDTH // _BLOCK):
+        leftmost, rightmost = line.left[block * _BLOCK], line.left[block * _BLOCK + _BLOCK - 1]
+        if max(leftmost, rightmost) < y0 - reach or min(leftmost, rightmost) > y0 + reach:
+            continue
+        for pixel in range(_BLOCK):
+            c = np.uint64(block * _BLOCK + pixel)
+            ahead, side = line.ahead[c], line.left[c]
+            along, offset = (ahead - x0) * dx + (side - y0) * dy, (side - y0) * dx - (ahead - x0) * dy
+            beyond = abs(along - half) - half
+            beyond = beyond if beyond > ZERO else ZERO
+            squared = offset * offset + beyond * beyond
+            if squared < line.nearest[c]:
+                line.nearest[c], line.along[c] = squared, start + along
+                line.half_width[c] = left if offset > ZERO else right
+                line.footprint[c] = abs(dx) + abs(side * dx - ahead * dy) * per_height  # In pixel widths.
+
+
+@device
+def _stripe(distance: f32, width: f32, per_footprint: f32) -> f32:
+    """The share of a pixel that a stripe covers, when their centres are `distance` apart."""
+    inside = unit((HALF * width - abs(distance)) * per_footprint + HALF)
+    most = width * per_footprint
+    return inside if inside < most else most
+
+
+@device
+def paint_ground(line: Record, look: Record, view: View, texture: Array) -> None:
+    shift = f32(look.key % np.uint64(TILE) + np.uint64(64 * TILE))
+    x0, y0, cos, sin = f32(view[0]), f32(view[1]), f32(view[2]), f32(view[3])
+    fine, broad, leafy = look.grain_scale, look.patch_scale, look.shadow_scale
+    for c in range(WIDTH):
+        x = x0 + line.ahead[c] * cos - line.left[c] * sin
+        y = y0 + line.ahead[c] * sin + line.left[c] * cos
+        line.texels[0, c] = texel_index(x * fine, y * fine)
+        line.texels[1, c] = texel_index(x * broad + shift, y * broad + shift)
+        line.texels[2, c] = texel_index(y * leafy + shift, x * leafy + shift)
+    for c in range(WIDTH):  # Apart, since look-ups would keep the loop above from using SIMD.
+        for layer in range(3):
+            line.noise[layer, c] = texture[line.texels[layer, c]]
+
+    width, edge_width, edge_place = look.line_width, look.edge_width, look.edge_place
+    per_period, duty, wear, grain = ONE / look.dash_period, look.dash_duty, look.wear, look.grain
+    level, sharpness = look.shadow_level, look.shadow_edge
+    dash_edge = look.dash_period * look.lens.focal * look.lens.height
+    solid = ONE if duty >= ONE else ZERO
+    for c in range(WIDTH):
+        distance, ahead = f32(math.sqrt(line.nearest[c])), line.ahead[c]
+        per_footprint = ONE / line.footprint[c]
+        speck, leaves = f32(line.noise[0, c]) * PER_LEVEL, f32(line.noise[2, c]) * PER_LEVEL
+        line.patch[c] = f32(line.noise[1, c]) * PER_LEVEL
+        phase = line.along[c] * per_period
+        phase -= np.floor(phase)
+        dash = unit(
+            (HALF * duty - abs(phase - HALF)) * dash_edge / (ahead * ahead + f32(0.1)) + HALF + solid * _NOWHERE
+        )
+        fresh = ONE - wear * unit(speck + HALF)
+        line.line_paint[c] = _stripe(distance, width, per_footprint) * dash * fresh
+        line.edge_paint[c] = _stripe(distance - edge_place * line.half_width[c], edge_width, per_footprint) * fresh
+        line.asphalt[c] = unit((line.half_width[c] - distance) * per_footprint + HALF)
+        line.shade[c] = unit((leaves - level) * sharpness)
+        line.grain[c] = ONE + grain * speck / (ONE + HALF * abs(ahead))
+
+    for channel in range(3):
+        verge, patch, road, stain = (
+            look.verge[channel],
+            look.patch[channel],
+            look.road[channel],
+            look.stain[channel],
+        )
+        edge, paint, shadow = look.edge[channel], look.line[channel], look.shadow[channel]
+        horizon, haze, out = look.horizon[channel], look.haze, line.rgb[channel]
+        for c in range(WIDTH):
+            colour = verge + (patch - verge) * unit((line.patch[c] - f32(0.7)) * f32(5.0))
+            surface = road + (stain - road) * unit(line.patch[c] * f32(0.3) + HALF)
+            colour = (colour + (surface - colour) * line.asphalt[c]) * line.grain[c]
+            colour += (edge - colour) * line.edge_paint[c]
+            colour += (paint - colour) * line.line_paint[c]
+            colour *= ONE + (shadow - ONE) * line.shade[c]
+            out[c] = colour + (horizon - colour) * unit(haze * line.ahead[c])

@@ -1,1 +1,0 @@
-"""Geometry, motion, range sensors, the camera, grid search and random streams."""

@@ -1,0 +1,42 @@
+"""A `--config` file, as training reads it and as the verbs that only build a task do."""
+
+from pathlib import Path
+from typing import Any
+
+from trundle.core.errors import UserError, unknown
+from trundle.core.settings import merge, nest, read_toml
+from trundle.tasks.inputs import Inputs
+
+FORMAT = "trundle-run/1"
+TASK_KEYS = ("task", "preset", "env")
+TRAINING_KEYS = ("algo", "steps", "seed", "device", "init", "net", "ppo", "sac", "validation", "report")
+
+
+def read_config_file(path: Path) -> dict[str, Any]:
+    """Its tables. A run's own config names the run's copies of its input files."""
+    layer = read_tables(path)
+    if path.name == "config.toml" and isinstance(layer.get("env"), dict):
+        layer["env"] = Inputs.of_run(path.parent).redirect(layer["env"])
+    return layer
+
+
+def read_tables(path: Path) -> dict[str, Any]:
+    """A config as it is written. TOML has no null, so the dotted names under `unset` stand for that."""
+    layer = read_toml(path)
+    if (version := layer.pop("format", FORMAT)) != FORMAT:
+        raise UserError(f"The config {path} has the format {version}; upgrade trundle, which reads {FORMAT}.")
+    unset = layer.pop("unset", [])
+    return merge(layer, nest(dict.fromkeys(map(str, unset if isinstance(unset, list) else [unset]))))
+
+
+def read_task_settings(config: str | Path | None, **given: Any) -> dict[str, Any]:
+    """`task`, `preset` and `env` from a config file, under those given. What only training reads is passed over."""
+    layer = read_config_file(Path(config)) if config else {}
+    for key in layer.keys() - {*TASK_KEYS, *TRAINING_KEYS}:
+        raise UserError(f"In {config}: {unknown('setting', key, (*TASK_KEYS, *TRAINING_KEYS))}")
+    layers = merge(layer, {key: value for key, value in given.items() if value})
+    if not isinstance(layers.get("task", ""), str):
+        raise UserError('Setting task must be a name; write it as task = "follow".')
+    if not isinstance(layers.setdefault("env", {}), dict):
+        raise UserError("Setting env must be a table of the task's settings; write it as [env].")
+    return layers

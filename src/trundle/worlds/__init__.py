@@ -1,0 +1,1 @@
+"""Where robots drive: shapes, maps, buildings, routes and people."""

@@ -1,0 +1,94 @@
+import math
+
+import numpy as np
+import pytest
+
+from trundle.core.rng import keys
+from trundle.sensors.camera import render as camera
+from trundle.sensors.camera.lens import LENS, project
+from trundle.sensors.camera.looks import make_looks
+
+DONKEY = (0.0, 0.21, math.radians(15), 0.0, 0.0, 60.0, 0.0)
+STRAIGHT = np.array([[(x / 10, 0, 0.625, 0.625) for x in range(-20, 200)]], np.float32)
+
+
+def shoot(y=0.0, lens=DONKEY, variety="plain", count=1, cone=None, clutter=0.0, **look):
+    looks = make_looks(keys(np.arange(count)), np.array(lens, LENS), variety, clutter)
+    for name, value in look.items():
+        looks[name] = value
+    shots = np.zeros(count, camera.SHOT)
+    shots["y"], shots["points"], shots["spacing"] = y, STRAIGHT.shape[1], 0.1
+    if cone:
+        shots["cone_count"], shots["cones"][:, 0] = 1, cone
+    return camera.render(shots, looks, STRAIGHT).astype(float)
+
+
+def yellow(row):
+    """The share of each pixel that the plain look's paint covers."""
+    return np.clip((row[:, 0] - row[:, 2] - 12) / (128 - 12), 0, 1)
+
+
+def middle(weights):
+    return (weights * np.arange(len(weights))).sum() / weights.sum()
+
+
+@pytest.mark.parametrize("y", [0.0, 0.1, -0.2])
+def test_the_line_has_the_place_and_width_of_a_pinhole_projection(y):
+    pitch = math.radians(15)
+    depth = 0.21 / (math.sin(pitch) + 50.5 / 60 * math.cos(pitch))
+    paint = yellow(shoot(y)[0, 110])
+    assert middle(paint) == pytest.approx(79.5 + 60 * y / depth, abs=0.3)
+    assert paint.sum() == pytest.approx(60 * 0.036 / depth, abs=0.5)
+
+
+def test_the_horizon_is_where_unity_has_it():
+    column = shoot()[0, :, 5]
+    assert 44 <= np.flatnonzero(column[:, 2] < 128)[0] <= 46
+
+
+def test_edge_lines_lie_half_a_metre_to_each_side():
+    pitch = math.radians(15)
+    aside = 60 * 0.5 * (math.sin(pitch) + 10.5 / 60 * math.cos(pitch)) / 0.21
+    white = np.clip(shoot()[0, 70, :, 2] - 140, 0, None)
+    assert middle(white[:80]) == pytest.approx(79.5 - aside, abs=0.6)
+    assert 80 + middle(white[80:]) == pytest.approx(79.5 + aside, abs=0.6)
+
+
+def test_projection_undoes_a_rolled_and_distorted_lens():
+    lens = (0.0, 0.25, 0.3, 0.1, 0.0, 80.0, 0.25)
+    picture = shoot(0.15, lens, verge=0.3, patch=0.3)[0]
+    record = np.array([lens], LENS)[0]
+    path = np.array([project(record, ahead, -0.15, 0.0)[:2] for ahead in np.linspace(2, 0.1, 400)])
+    for row in (70, 90, 110):
+        expected = np.interp(row, path[:, 1], path[:, 0])
+        assert middle(yellow(picture[row]) ** 2) == pytest.approx(expected, abs=0.7)
+
+
+def test_dashes_leave_gaps_of_the_right_share():
+    picture = shoot(dash_period=0.1, dash_duty=0.5)[0]
+    rows = np.arange(70, 120)
+    ahead = 0.21 / np.tan(math.radians(15) + np.arctan((rows - 59.5) / 60))
+    painted = yellow(picture[rows, 80])
+    assert painted.min() < 0.05 and painted.max() > 0.95
+    assert np.average(painted, weights=-np.gradient(ahead)) == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_cone_stands_where_it_is_put():
+    rows, columns = np.nonzero(np.abs(shoot(cone=(0.8, 0.3, 0.05)) - shoot())[0].max(axis=2) > 20)
+    depth = 0.8 * math.cos(math.radians(15)) + 0.21 * math.sin(math.radians(15))
+    assert columns.mean() == pytest.approx(79.5 - 60 * 0.3 / depth, abs=1)
+    assert rows.max() == pytest.approx(60, abs=1.5)  # The optical axis meets the ground 0.78 m ahead.
+    assert np.array_equal(shoot(cone=(-0.5, 0.0, 0.05)), shoot())
+
+
+def test_clutter_stands_beside_the_road_and_never_on_it():
+    change = np.abs(shoot(count=24, clutter=1.0) - shoot(count=24)).max(axis=(0, 3))
+    assert change[:45].mean() > 20
+    assert not change[80:, 30:130].any()
+
+
+@pytest.mark.parametrize("variety", ["varied", "wild"])
+def test_a_look_depends_on_its_own_key_alone(variety):
+    many = shoot(variety=variety, count=12, clutter=0.5)
+    assert np.array_equal(many[:3], shoot(variety=variety, count=3, clutter=0.5))
+    assert many.mean(axis=(1, 2, 3)).std() > 10

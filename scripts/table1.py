@@ -27,7 +27,7 @@ def table(rows: list[dict[str, str]]) -> str:
         if row["test"] in SUITES:
             scores[row["preset"], row["env.sensors"], row["test"]].append(100 * float(row["success_rate"]))
     cells = [(preset, sensors) for preset, by_sensors in PUBLISHED.items() for sensors in by_sensors]
-    if missing := [cell for cell in cells if not all(scores[*cell, suite] for suite in SUITES)]:
+    if missing := [cell for cell in cells if not all(scores[(*cell, suite)] for suite in SUITES)]:
         sys.exit(f"No run has finished for {missing}; run the sweep again.")
 
     lines = ["| Trained on | Sensors | The paper | " + " | ".join(f"`{suite}.json`" for suite in SUITES) + " |"]

@@ -1,14 +1,15 @@
-"""Options that several verbs share, and a flag for every setting."""
+"""Options that several verbs share, and a flag for every setting.
+
+A robot parses its verbs here too, so what needs pydantic or Python 3.11 is imported only by verbs with settings.
+"""
 
 import argparse
 import difflib
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from trundle.core.errors import UserError, unknown
-from trundle.core.settings import nest, parse_toml
 from trundle.runs.plugins import load_plugin
 
 POLICY_HELP = "a run folder, an .onnx file, pretrained:NAME or baseline:NAME"
@@ -53,6 +54,10 @@ def episode_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def _value(text: str) -> Any:
     """A flag's value: TOML where it is that (numbers, lists, tables), and otherwise the text itself."""
+    import tomllib
+
+    from trundle.core.settings import parse_toml
+
     try:
         value = parse_toml(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
@@ -90,6 +95,8 @@ def _check_group(flag: str, groups: tuple[str, ...]) -> None:
 def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
     if parser.get_default("settings") is None:
         return _parse_plain(parser, arguments)
+    from trundle.core.settings import nest
+
     plain, dotted, rest = [], {}, iter(arguments)
     for argument in rest:
         flag, equals, text = argument.partition("=")

@@ -9,7 +9,7 @@ from trundle.bench import peers, timing
 from trundle.bench.learners import FreeEnv, passes
 from trundle.cli.bench import summary
 from trundle.core import threads
-from trundle.learn.config import PPOConfig
+from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.sac.config import SACConfig
 
 

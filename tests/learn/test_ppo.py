@@ -12,9 +12,10 @@ import trundle
 from trundle import UserError
 from trundle.core import threads
 from trundle.learn.adam import Adam
-from trundle.learn.config import NetConfig, PPOConfig
+from trundle.learn.config import NetConfig
 from trundle.learn.export import to_onnx
 from trundle.learn.models.networks import Scaler
+from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.ppo.fused import Samples
 from trundle.learn.ppo.learner import PPO, TorchEngine, advantages
 from trundle.learn.soap import Soap

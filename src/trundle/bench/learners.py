@@ -15,9 +15,10 @@ from gymnasium.vector.utils import batch_space
 from trundle.bench.peers import ppo_peers, sac_peers
 from trundle.bench.timing import Work, race, standings, thread_counts
 from trundle.core import threads
-from trundle.learn.config import NetConfig, PPOConfig
+from trundle.learn.config import NetConfig
 from trundle.learn.learner import Learner
 from trundle.learn.models.products import multiply
+from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.ppo.learner import PPO
 from trundle.learn.sac.config import SACConfig
 from trundle.learn.sac.learner import SAC

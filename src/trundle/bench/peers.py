@@ -8,7 +8,7 @@ import gymnasium
 
 from trundle.bench.timing import Entry, Work, thread_counts
 from trundle.core import threads
-from trundle.learn.config import PPOConfig
+from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.sac.config import SACConfig
 
 PACKAGES = {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"}

@@ -1,4 +1,4 @@
-"""Settings of the networks and of PPO."""
+"""Settings that the learners share."""
 
 from typing import Annotated, Literal
 
@@ -31,35 +31,3 @@ class LearnerConfig(Settings):
     """Of the hidden layers."""
     gamma: float = Field(0.99, ge=0, le=1)
     """Discount for each step."""
-
-
-class PPOConfig(LearnerConfig):
-    horizon: int = Field(128, ge=1)
-    """Steps that each world takes between updates."""
-    epochs: int = Field(5, ge=1)
-    """Passes over each rollout."""
-    minibatch: int = Field(256, ge=2)
-    """Samples in a gradient step."""
-    learning_rate: float = Field(1e-3, gt=0)
-    """At the start."""
-    optimiser: Literal["adam", "soap"] = "adam"
-    """SOAP is Adam in axes fitted to each layer's gradients. It costs a little more, and pays in long runs."""
-    mirror: bool = False
-    """Learn from each step's mirror image too, at little cost. It acts in follow and navigate, unless you
-    add reward terms or mount the lidar to one side."""
-    anneal: bool = True
-    """Lower the learning rate in a straight line to 0 at the last step."""
-    gae_lambda: float = Field(0.95, ge=0, le=1)
-    """How far advantages look ahead."""
-    clip: float = Field(0.2, gt=0)
-    """Bound on the change of an action's probability ratio."""
-    entropy: float = Field(0.0, ge=0)
-    """Weight of the entropy bonus."""
-    value_weight: float = Field(0.5, ge=0)
-    """Weight of the critic's loss, which is in units of the returns' spread."""
-    max_grad_norm: float = Field(1.0, gt=0)
-    """Longer gradients are scaled down to this."""
-    log_std: float = -0.5
-    """Logarithm of the exploration noise at the start, for actions in [-1, 1]."""
-    state_std: bool = False
-    """Let the actor output the log standard deviations too. Slower."""

@@ -9,7 +9,8 @@ from pydantic import Field, create_model, field_validator
 
 from trundle.core.errors import UserError
 from trundle.core.settings import Layer, Settings, build, merge, read_toml
-from trundle.learn.config import LearnerConfig, NetConfig, PPOConfig
+from trundle.learn.config import LearnerConfig, NetConfig
+from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.sac.config import SACConfig
 from trundle.tasks.config_files import read_config_file
 from trundle.tasks.inputs import Inputs

@@ -10,9 +10,9 @@ from trundle.core.jit import constants, device, kernel
 from trundle.core.portable import Array, Record
 from trundle.core.threads import split
 from trundle.learn.adam import Adam
-from trundle.learn.config import PPOConfig
 from trundle.learn.models import dense
 from trundle.learn.models.dense import BLOCK
+from trundle.learn.ppo.config import PPOConfig
 
 _LANES = 8
 """Partial sums of the gradient. Fixed, so that the sum's rounding does not depend on the thread count."""

@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from trundle.core.portable import Array
 from trundle.core.threads import split
 from trundle.learn.adam import Adam
-from trundle.learn.config import NetConfig, PPOConfig
+from trundle.learn.config import NetConfig
 from trundle.learn.learner import Learner, Model, check_memory
 from trundle.learn.models.dense import one_blas_thread
 from trundle.learn.models.encoders import is_flat
 from trundle.learn.models.networks import Actor, log_probability, mlp
+from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.ppo.fused import FusedEngine, Samples
 from trundle.learn.ppo.mirror import Mirror
 from trundle.learn.soap import Soap

@@ -20,9 +20,9 @@ from typing import Any
 import torch
 
 import trundle
+from trundle import BUILT_IN_TASKS
 from trundle.runs.folder import RunFolder
 from trundle.runs.metrics import read_metrics
-from trundle.tasks.task import GYM_IDS
 
 SMALL = {
     "threads": 1,
@@ -84,7 +84,7 @@ def kill(folder: RunFolder, settings: dict[str, Any], delay_s: float, in_checkpo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
-    parser.add_argument("--tasks", nargs="+", default=list(GYM_IDS))
+    parser.add_argument("--tasks", nargs="+", default=list(BUILT_IN_TASKS))
     parser.add_argument("--algos", nargs="+", default=["ppo", "sac"])
     parser.add_argument("--seed", type=int, default=0, help="of the moments")
     args = parser.parse_args()

@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
+from trundle import BUILT_IN_TASKS
 from trundle.core.files import write_text
 from trundle.core.settings import Settings, describe
 from trundle.runs.config import RunConfig
-from trundle.tasks.task import GYM_IDS, GymConfig, TaskConfig, get_task
+from trundle.tasks.task import GymConfig, TaskConfig, get_task
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 HEAD = """# Settings
@@ -31,7 +32,7 @@ def table(title: str, settings: Settings, prefix: str = "", skip: tuple[str, ...
 def page() -> str:
     run = RunConfig(task="follow", preset="paper-a", env=TaskConfig())
     parts = [HEAD, table("A run", run, skip=("env.", "task", "preset"))]
-    parts += [table(task, get_task(task).configure(), "env.") for task in GYM_IDS]
+    parts += [table(task, get_task(task).configure(), "env.") for task in BUILT_IN_TASKS]
     return "".join(
         [*parts, table("Any Gymnasium environment", GymConfig(id="Pendulum-v1"), "env.", ("env.pool", "env.re"))]
     )

@@ -1,7 +1,7 @@
 """Train a driving policy for a small ground robot on a laptop in minutes.
 
-Importing the package registers its Gymnasium ids, where Gymnasium is installed. It loads neither torch nor Numba:
-each name below is imported when it is first used.
+Importing the package registers its tasks and those of other packages, with their ids where Gymnasium is installed.
+It loads neither torch nor Numba: each name below is imported when it is first used.
 """
 
 import importlib.util
@@ -10,10 +10,13 @@ from typing import Any
 
 from trundle.core.errors import UserError
 from trundle.core.install import incomplete
+from trundle.tasks import registry
 
 __version__ = "0.1.0"
 
-_HOMES = {
+BUILT_IN_TASKS = ("follow", "navigate", "waypoints", "lane")
+
+_MODULES = {
     "train": "trundle.runs.api",
     "export": "trundle.runs.api",
     "benchmark": "trundle.bench.suite",
@@ -26,30 +29,37 @@ _HOMES = {
     "encoder": "trundle.learn.models.encoders",
     "make_sb3_env": "trundle.tasks.sb3",
 }
-__all__ = ["UserError", *_HOMES]
+__all__ = ["UserError", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'trundle' has no attribute '{name}'")
     try:
-        return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")
+        return pkgutil.resolve_name(f"{_MODULES[name]}:{name}")
     except ImportError as error:
         raise incomplete(error) from error
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_HOMES]
+    return [*globals(), *_MODULES]
 
+
+for _name in BUILT_IN_TASKS:
+    registry.register(_name, f"trundle.tasks.{_name}.config:TASK")
+registry.register("donkey", "trundle.backends.unity.config:TASK")
+registry.register_installed()
 
 if importlib.util.find_spec("gymnasium"):
     import gymnasium
 
-    for _task in ("follow", "navigate", "waypoints", "lane"):
-        gymnasium.register(
-            f"trundle/{_task.title()}-v0",
-            entry_point="trundle.tasks.envs:TaskEnv",
-            vector_entry_point="trundle.tasks.envs:make_batch",
-            kwargs={"task": _task},
-        )
-    gymnasium.register("trundle/Donkey-v0", entry_point="trundle.backends.unity.env:UnityEnv")
+    for _name in registry.names():
+        if _name == "donkey":  # One car in Unity, with that simulator's telemetry in `info`.
+            gymnasium.register(registry.gym_id(_name), "trundle.backends.unity.env:UnityEnv")
+        else:
+            gymnasium.register(
+                registry.gym_id(_name),
+                entry_point="trundle.tasks.envs:TaskEnv",
+                vector_entry_point="trundle.tasks.envs:make_batch",
+                kwargs={"task": _name},
+            )

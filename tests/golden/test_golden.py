@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from trundle import BUILT_IN_TASKS
 from trundle.deploy.policy import PRETRAINED
 from trundle.evaluate.trial import prepare
-from trundle.tasks.task import GYM_IDS, get_task
+from trundle.tasks.task import get_task
 
 WORLDS = 4
-PRESETS = [(task, preset, {}) for task in GYM_IDS for preset in get_task(task).presets]
+PRESETS = [(task, preset, {}) for task in BUILT_IN_TASKS for preset in get_task(task).presets]
 PRESETS += [("follow", "paper-b", {"sensors": name}) for name in ("radar", "lidar", "rays")]
 PRESETS += [("navigate", "turtlebot4", {"people": 5})]
 

@@ -11,9 +11,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import trundle
+from trundle import BUILT_IN_TASKS
 from trundle.runs.folder import RunFolder, locked
 from trundle.runs.metrics import read_metrics
-from trundle.tasks.task import GYM_IDS
 
 pytestmark = pytest.mark.usefixtures("no_export")
 
@@ -32,7 +32,7 @@ def crash(out, at_step, **settings):
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sac"])
-@pytest.mark.parametrize("task", GYM_IDS)
+@pytest.mark.parametrize("task", BUILT_IN_TASKS)
 def test_a_broken_run_ends_like_an_unbroken_one(task, algo, small, outcome, tmp_path):
     pool = {} if task == "waypoints" else {"pool": 16, "renew_steps": 64}
     settings = small(task=task, algo=algo, env=pool, validation={"episodes": 0})

@@ -2,13 +2,14 @@ import pytest
 import torch
 
 import trundle
+from trundle import BUILT_IN_TASKS
 from trundle.runs.config import resolve
 from trundle.runs.folder import RunFolder
 from trundle.runs.starting import resolve_new, resolve_resumed
 from trundle.tasks.fit import robot_differences
-from trundle.tasks.task import GYM_IDS, get_task
+from trundle.tasks.task import get_task
 
-PRESETS = [(task, preset) for task in GYM_IDS for preset in get_task(task).presets]
+PRESETS = [(task, preset) for task in BUILT_IN_TASKS for preset in get_task(task).presets]
 
 
 @pytest.mark.parametrize(("task", "preset"), [*PRESETS, ("Pendulum-v1", None)])

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+import trundle
 from trundle.tasks.task import get_task
 
 
@@ -50,3 +51,12 @@ def test_an_environment_has_no_render_mode_until_it_is_drawn(monkeypatch):
     simulator.start()
     assert simulator.step([[0.0]]) == [0.0]
     assert simulator.draw(0).shape == (4, 6, 3)
+
+
+@pytest.mark.parametrize(("kind", "pictured"), [(Drawn, True), (Endless, False)])
+def test_a_run_reports_with_pictures_if_the_environment_has_any(monkeypatch, tmp_path, kind, pictured):
+    spec = gymnasium.envs.registration.EnvSpec("Plain-v0", kind, max_episode_steps=4)
+    monkeypatch.setitem(gymnasium.registry, "Plain-v0", spec)
+    run = trundle.train("Plain-v0", out=tmp_path / "run", steps=1, ppo={"horizon": 8, "epochs": 1})
+    assert ("The last moment of" in run.report.read_text(encoding="utf-8")) == pictured
+    assert run.score["mean_reward"] == 0  # `Drawn` pays for each step under a render mode.

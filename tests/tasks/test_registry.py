@@ -10,9 +10,11 @@ from gymnasium.utils.env_checker import check_env
 import trundle
 from trundle import UserError
 from trundle.core import threads
-from trundle.tasks.task import GYM_IDS, get_task
+from trundle.tasks.registry import gym_id, names
+from trundle.tasks.task import get_task
 
-PRESETS = [(task, preset) for task in GYM_IDS for preset in get_task(task).presets]
+TASKS = [name for name in names() if not get_task(name).external]
+PRESETS = [(task, preset) for task in TASKS for preset in get_task(task).presets]
 
 
 def flat(obs):
@@ -28,7 +30,7 @@ def roll(env, steps, seed=0):
 
 @pytest.mark.parametrize(("task", "preset"), PRESETS)
 def test_check_env_gives_no_warning(task, preset):
-    env = gymnasium.make(GYM_IDS[task], preset=preset).unwrapped
+    env = gymnasium.make(gym_id(task), preset=preset).unwrapped
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         check_env(env)
@@ -36,7 +38,7 @@ def test_check_env_gives_no_warning(task, preset):
 
 @pytest.mark.parametrize(("task", "preset"), PRESETS)
 def test_a_snapshot_brings_back_the_same_future(task, preset):
-    env, other = (gymnasium.make_vec(GYM_IDS[task], 4, preset=preset) for _ in range(2))
+    env, other = (gymnasium.make_vec(gym_id(task), 4, preset=preset) for _ in range(2))
     obs, _ = env.reset(seed=1)
     assert obs in env.observation_space
     assert len(np.unique(flat(obs), axis=0)) > 1
@@ -63,7 +65,7 @@ def test_a_bad_thread_count_is_named(monkeypatch, text):
         threads.available()
 
 
-@pytest.mark.parametrize("task", GYM_IDS)
+@pytest.mark.parametrize("task", TASKS)
 def test_an_episode_is_the_same_in_any_batch_on_any_threads(task):
     runs = []
     for worlds, count in ((2, 1), (130, 2)):
@@ -75,7 +77,7 @@ def test_an_episode_is_the_same_in_any_batch_on_any_threads(task):
     assert runs[0] == pytest.approx(runs[1], abs=1e-4)
 
 
-@pytest.mark.parametrize("task", GYM_IDS)
+@pytest.mark.parametrize("task", TASKS)
 def test_splits_and_seeds_have_other_worlds(task):
     found, starts = get_task(task), []
     for split, seed in (("train", 0), ("validation", 0), ("test", 0), ("test", 1)):
@@ -85,19 +87,19 @@ def test_splits_and_seeds_have_other_worlds(task):
     assert len(set(starts)) == 4
 
 
-@pytest.mark.parametrize("task", GYM_IDS)
+@pytest.mark.parametrize("task", TASKS)
 def test_bad_actions_and_settings_are_refused(task):
-    env = gymnasium.make_vec(GYM_IDS[task], 2)
+    env = gymnasium.make_vec(gym_id(task), 2)
     with pytest.raises(gymnasium.error.ResetNeeded):
         env.step(env.action_space.sample())
     obs, _ = env.reset(seed=0)
     assert np.array_equal(flat(env.reset(options={"reset_mask": np.zeros(2, bool)})[0]), flat(obs))
     with pytest.raises(UserError, match="split 'val'"):
-        gymnasium.make(GYM_IDS[task], split="val")
+        gymnasium.make(gym_id(task), split="val")
     with pytest.raises(UserError, match="NaN or infinite"):
         env.step(np.full(env.action_space.shape, np.nan))
     with pytest.raises(UserError, match="did you mean 'weights'"):
-        gymnasium.make(GYM_IDS[task], wieghts={})
+        gymnasium.make(gym_id(task), wieghts={})
 
 
 @pytest.mark.xdist_group("follow")

@@ -12,13 +12,17 @@ import yaml
 
 from trundle.bench.timing import Work, race, standings, thread_counts
 from trundle.core.settings import Layer, merge
-from trundle.tasks.task import GYM_IDS
+from trundle.runs.config import RunConfig
+from trundle.tasks.envs import make_batch
+from trundle.tasks.simulator import Simulator
+from trundle.tasks.task import GymConfig, get_task
 
-WORLDS = {"follow": 2048, "navigate": 2048, "waypoints": 2048, "lane": 64}
+WORLDS, FEW_WORLDS = 2048, 64
+"""In a batch: few where the simulator asks for small batches, as one that renders does."""
 _SETTINGS = {"follow": {"sensors": "lidar"}}
 """Those under which the task does the work of IR-SIM's scene."""
-_SETTLING_STEPS = {"follow": 300, "navigate": 300}
-"""Until then, few episodes end, and the timing would leave resets out."""
+_SETTLING_STEPS = 300
+"""Until then, few episodes of a large batch end, and the timing would leave resets out."""
 
 
 def _box(x: float, y: float, length: float, width: float) -> dict[str, Any]:
@@ -68,11 +72,19 @@ def irsim_steps(scene: dict[str, Any]) -> Work:
     return step
 
 
-def time_simulator(task: str, preset: str, env: Layer, seconds: float, peers: bool) -> dict[str, Any]:
-    """Through `gymnasium.make_vec`, with fresh uniform actions for every step, and resets."""
-    own = {"preset": preset, **merge(_SETTINGS.get(task, {}), env)}
-    settings = own if task in GYM_IDS else env.get("kwargs", {})
-    with closing(gymnasium.make_vec(GYM_IDS.get(task, task), WORLDS.get(task, 8), **settings)) as batch:
+def _batch(run: RunConfig, env: Layer) -> tuple[gymnasium.vector.VectorEnv[Any, Any, Any], Layer]:
+    """What `gymnasium.make_vec` gives, and its settings."""
+    if isinstance(run.env, GymConfig):
+        return gymnasium.make_vec(run.task, 8, **run.env.kwargs), run.env.kwargs
+    settings = {"preset": run.preset, **merge(_SETTINGS.get(run.task, {}), env)}
+    most = get_task(run.task).simulator_class(run.env).max_batch
+    return make_batch(min(most, FEW_WORLDS) if most < Simulator.max_batch else WORLDS, run.task, **settings), settings
+
+
+def time_simulator(run: RunConfig, env: Layer, seconds: float, peers: bool) -> dict[str, Any]:
+    """With fresh uniform actions for every step, and resets. `env` holds the settings that the user gave."""
+    batch, settings = _batch(run, env)
+    with closing(batch):
         batch.reset(seed=0)
         space: Any = batch.action_space
         random, low = np.random.default_rng(0), np.nan_to_num(space.low, neginf=-1)
@@ -82,9 +94,9 @@ def time_simulator(task: str, preset: str, env: Layer, seconds: float, peers: bo
             batch.step(low + span * random.random(low.shape, np.float32))
             return batch.num_envs
 
-        for _ in range(_SETTLING_STEPS.get(task, 0)):
+        for _ in range(_SETTLING_STEPS if batch.num_envs == WORLDS else 0):
             step()
         contenders: dict[tuple[str, int], Work] = {("trundle", count): step for count in thread_counts()}
-        if peers and (scene := irsim_scene(task)) and importlib.util.find_spec("irsim"):
+        if peers and (scene := irsim_scene(run.task)) and importlib.util.find_spec("irsim"):
             contenders["IR-SIM", 1] = irsim_steps(scene)
         return {"worlds": batch.num_envs, "settings": settings, **standings(race(contenders, seconds), "steps/s")}

@@ -54,7 +54,7 @@ def benchmark(
             if part == "simulator":
                 from trundle.bench.simulators import time_simulator
 
-                result[part] = time_simulator(run.task, run.preset, merge(*layers).get("env", {}), seconds, peers)
+                result[part] = time_simulator(run, merge(*layers).get("env", {}), seconds, peers)
                 continue
             from trundle.bench import learners
 

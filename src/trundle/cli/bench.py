@@ -5,7 +5,7 @@ import json
 import sys
 from typing import Any
 
-from trundle.cli.options import RUN_GROUPS, add_settings
+from trundle.cli.options import RUN_GROUPS, TASK_HELP, add_settings
 
 _TITLES = {
     "simulator": "Simulator: {worlds:,} worlds through make_vec, uniform random actions, resets included",
@@ -16,7 +16,7 @@ _TITLES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", metavar="TASK", help="follow, navigate, waypoints, lane or a Gymnasium id")
+    parser.add_argument("task", metavar="TASK", help=TASK_HELP)
     parser.add_argument("--only", metavar="PART,...", default=",".join(_TITLES), help="some of %(default)s")
     parser.add_argument("--algo", metavar="ppo|sac", help="the learner of the training part")
     parser.add_argument("--seconds", metavar="S", type=float, default=3.0, help="for each figure (default 3)")

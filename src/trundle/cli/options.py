@@ -11,7 +11,9 @@ from typing import Any
 
 from trundle.core.errors import UserError, unknown
 from trundle.runs.plugins import load_plugin
+from trundle.tasks import registry
 
+TASK_HELP = f"{', '.join(registry.names())} or a Gymnasium id"
 POLICY_HELP = "a run folder, an .onnx file, pretrained:NAME or baseline:NAME"
 RUN_GROUPS = ("env", "net", "ppo", "sac", "validation", "report")
 

@@ -8,13 +8,13 @@ import sys
 import time
 from typing import Any
 
-from trundle.cli.options import RUN_GROUPS, add_settings
+from trundle.cli.options import RUN_GROUPS, TASK_HELP, add_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     # `--help` is an ordinary flag here, so that it can list the settings of the task and preset given with it.
     parser.add_argument("-h", "--help", action="store_const", const=parser, help="show this; with a TASK, its settings")
-    parser.add_argument("task", metavar="TASK", nargs="?", help="follow, navigate, waypoints, lane or a Gymnasium id")
+    parser.add_argument("task", metavar="TASK", nargs="?", help=TASK_HELP)
     parser.add_argument("--algo", metavar="ppo|sac", help="the learner")
     parser.add_argument("--steps", metavar="N", type=count, help="environment steps, such as 500000, 5e6 or 5M")
     parser.add_argument("--seed", metavar="N", type=int, help="default 0")

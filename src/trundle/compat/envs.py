@@ -15,6 +15,7 @@ from trundle.core.errors import UserError
 from trundle.core.portable import Array
 from trundle.learn.spaces import action_bounds
 from trundle.tasks.envs import TaskEnv
+from trundle.tasks.protocols import pictures_of
 from trundle.worlds.obstacles import CLASSIC, CLASSIC_BOUNDS, CLASSIC_GOAL, CLASSIC_START
 
 _STATES = {"success": "sucess", "collision": "fail"}  # The original's spelling, which scripts compare with.
@@ -95,14 +96,14 @@ class _Planning(gymnasium.Env[Any, Any]):
     def render(self, mode: str = "human", figsize: plots.Inches = (8, 8), dpi: float | None = None) -> Any:
         """Show the world in a Matplotlib window. `mode="rgb_array"` returns the picture instead."""
         self._check_running("render")
-        picture = self._env.simulator.draw(0)
+        picture = pictures_of(self._env.simulator).draw(0)
         return picture if mode == "rgb_array" else plots.show(picture, figsize, dpi)
 
     def plot(self, file: PathLike, figsize: plots.Inches = (10, 10), dpi: float = 100) -> None:
         """Save charts of the latest episode."""
         if not self._log:
             raise UserError("There is no episode to plot; call reset first.")
-        plots.save(file, self._env.simulator.draw(0), self._log, figsize, dpi)
+        plots.save(file, pictures_of(self._env.simulator).draw(0), self._log, figsize, dpi)
 
     def close(self) -> None:
         self._running = False

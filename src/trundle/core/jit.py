@@ -1,9 +1,6 @@
 """Numba compilation with one set of options, and a disk cache that notices edits to callees."""
 
-import ast
 import contextlib
-import functools
-import hashlib
 import logging
 import os
 import zlib
@@ -17,12 +14,12 @@ from llvmlite import ir
 from numba.core import caching, cgutils, event, serialize
 from numba.extending import intrinsic, register_jitable
 
+from trundle.core import sources
 from trundle.core.portable import Array, F, unregistered
 
 # No `nnan` or `ninf`: with those, checks for non-finite values compile to nothing.
 _OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
 _OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls kernels from C.
-_SOURCES = Path(__file__).parents[2]
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
@@ -71,7 +68,7 @@ def kernel(function: F) -> F:
     root = os.environ.get("NUMBA_CACHE_DIR") or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "trundle")
     usual = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     # Numba stamps a cache with the function's own file alone, so the folder's name covers the imports.
-    folder = Path(root).expanduser() / _digest(Path(function.__code__.co_filename))
+    folder = Path(root).expanduser() / sources.digest(Path(function.__code__.co_filename))
     numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
     with contextlib.suppress(RuntimeError):  # Nowhere to write: compile on every run.
         compiled._cache = _Cache(function)
@@ -107,7 +104,7 @@ class _Announcer(event.Listener):
     told = False
 
     def on_start(self, compilation: Any) -> None:
-        if not self.told and compilation.data["dispatcher"].py_func.__module__.startswith("trundle."):
+        if not self.told and isinstance(getattr(compilation.data["dispatcher"], "_cache", None), _Cache):
             self.told = True
             logging.getLogger("trundle").warning(
                 "Compiling kernels. They are kept, so only a first run waits for this."
@@ -169,22 +166,3 @@ def constants(**values: Any) -> Any:
     arrays = {name: np.asarray(value) for name, value in values.items()}
     layout = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()], align=True)
     return np.array([tuple(arrays.values())], layout).view(np.recarray)
-
-
-@functools.cache
-def _imports(path: Path) -> list[Path]:
-    """The package's own files that `path` imports."""
-    found = []
-    for node in ast.parse(path.read_bytes()).body:
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("trundle."):
-            module = _SOURCES.joinpath(*str(node.module).split("."))
-            found += [module.with_suffix(".py"), *(module / f"{alias.name}.py" for alias in node.names)]
-    return [file for file in found if file.is_file()]
-
-
-@functools.cache
-def _digest(path: Path) -> str:
-    files = [path] if path.is_file() else []
-    for file in files:
-        files += [other for other in dict.fromkeys(_imports(file)) if other not in files]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from trundle.core.portable import Array
+from trundle.tasks import registry
+from trundle.tasks.protocols import CannotDraw, Scoring, pictures_of
 from trundle.tasks.simulator import RUNNING, Simulator
-from trundle.tasks.task import GYM_IDS, Driver
+from trundle.tasks.task import Driver
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Episode:
 
 def has_success(task: str, successes: float) -> bool:
     """Most of Gymnasium's environments have no notion of success, and are judged by reward."""
-    return task in (*GYM_IDS, "donkey") or successes > 0
+    return task in registry.names() or successes > 0
 
 
 def wilson(successes: int, trials: int) -> tuple[float, float]:
@@ -107,6 +109,7 @@ def run_episodes(
     episodes: list[Episode] = []
     measures: list[dict[str, Array]] = []
     samples = pictures // 2  # To show if none fails.
+    scoring = simulator if isinstance(simulator, Scoring) else None
     for first in range(0, count, simulator.num_worlds):
         used = min(simulator.num_worlds, count - first)
         simulator.start(first_episode=first)
@@ -114,7 +117,8 @@ def run_episodes(
         driver = make_driver(simulator)
         while (simulator.outcome == RUNNING).any():
             simulator.step(driver(simulator))
-        measures.append({name: np.array(values[:used]) for name, values in simulator.measures().items()})
+        if scoring:
+            measures.append({name: np.array(values[:used]) for name, values in scoring.measures().items()})
         for world in range(used):
             number, outcome = first + world, simulator.outcome_name(world)
             if outcome == "success":
@@ -127,12 +131,21 @@ def run_episodes(
                 outcome=outcome,
                 steps=int(simulator.length[world]),
                 terms=dict(zip(simulator.term_names, simulator.returns(world).tolist(), strict=True)),
-                circumstance="" if outcome == "success" else simulator.explain(world),
-                picture=simulator.draw(world) if drawn else None,
+                circumstance=scoring.explain(world) if scoring and outcome != "success" else "",
+                picture=_picture(simulator, world) if drawn else None,
                 sums=dict(zip(simulator.term_names, simulator.totals(world).tolist(), strict=True)),
             )
             episodes.append(episode)
     outcomes = dict.fromkeys(simulator.outcomes, 0) | Counter(episode.outcome for episode in episodes)
+    if scoring is None:
+        return Score(task, outcomes, episodes, {})
     joined = {name: np.concatenate([batch[name] for batch in measures]) for name in measures[0]}
     success = np.array([episode.outcome == "success" for episode in episodes])
-    return Score(task, outcomes, episodes, simulator.summarise(joined, success))
+    return Score(task, outcomes, episodes, scoring.summarise(joined, success))
+
+
+def _picture(simulator: Simulator[Any], world: int) -> Array | None:
+    try:
+        return pictures_of(simulator).draw(world)
+    except CannotDraw:
+        return None

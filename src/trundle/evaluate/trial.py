@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import pkgutil
 import shlex
 import warnings
 from collections.abc import Mapping
@@ -17,11 +16,13 @@ from trundle.core.portable import Array
 from trundle.core.settings import Layer, describe, flatten, refuse_unused
 from trundle.deploy.policy import Policy, fits, load_policy
 from trundle.evaluate.episodes import Score, run_episodes
+from trundle.tasks import registry
 from trundle.tasks.config_files import read_task_settings
 from trundle.tasks.fit import robot_differences, warn_of_differences
 from trundle.tasks.inputs import Inputs, files_read, input_files
+from trundle.tasks.protocols import ForeignPolicies, Suites
 from trundle.tasks.simulator import RUNNING, Simulator
-from trundle.tasks.task import GYM_IDS, Driver, Split, Suite, Task, TaskConfig, get_task
+from trundle.tasks.task import Driver, Split, Suite, Task, TaskConfig, get_task
 
 DEFAULT_EPISODES = 100
 MAX_EPISODES = 1_000_000
@@ -51,7 +52,7 @@ class Trial:
     def simulator(self, num_worlds: int) -> Simulator[Any]:
         simulator = self.task.simulate(self.config, num_worlds, self.seed, self.split, self.suite)
         is_foreign = isinstance(self.policy, Policy) and self.policy.task is None
-        if is_foreign and (warning := simulator.foreign_policy_warning()):
+        if is_foreign and isinstance(simulator, ForeignPolicies) and (warning := simulator.foreign_policy_warning()):
             warnings.warn(warning, stacklevel=2)
         if isinstance(self.policy, Policy):
             differences = robot_differences(self.policy.settings, self.config)
@@ -62,7 +63,7 @@ class Trial:
     def driver(self, simulator: Simulator[Any]) -> Driver:
         """Call after `simulator.start`: a baseline may keep state for the episode."""
         if isinstance(self.policy, str):
-            return pkgutil.resolve_name(self.task.baselines[self.policy])(simulator)
+            return self.task.baseline(self.policy)(simulator)
         return _onnx_driver(self.policy, simulator)
 
     def run(self, episodes: int | None = None, pictures: int = 0) -> Score:
@@ -116,9 +117,19 @@ def _onnx_driver(policy: Policy, simulator: Simulator[Any]) -> Driver:
     return drive
 
 
+def _all_baselines() -> dict[str, Mapping[str, str]]:
+    offers = {}
+    for name in registry.names():
+        try:
+            offers[name] = get_task(name).baselines
+        except UserError as error:  # One broken package must not stop the other tasks.
+            warnings.warn(str(error), stacklevel=2)
+    return offers
+
+
 def _find_task(name: str, policy: Policy | str, task: str | None) -> Task:
     if isinstance(policy, str):
-        offers = {other: get_task(other).baselines for other in ([task] if task else GYM_IDS)}
+        offers = {task: get_task(task).baselines} if task else _all_baselines()
         tasks = [other for other, baselines in offers.items() if policy in baselines]
         if not tasks:
             raise unknown("baseline", policy, sorted({name for names in offers.values() for name in names}) or ["none"])
@@ -142,7 +153,10 @@ def configure(
     config = task.configure(preset, own, env, prefix="env.")
     if suite is None:
         return config, None
-    episodes = task.simulator_class(config).read_suite(Path(suite), config)
+    reader = task.simulator_class(config)
+    if not issubclass(reader, Suites):
+        raise UserError(f"{task.name} reads no suite such as {suite}; leave --suite out.")
+    episodes = reader.read_suite(Path(suite), config)
     return task.configure(preset, own, episodes.settings, env, prefix="env."), episodes
 
 

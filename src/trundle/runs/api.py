@@ -19,7 +19,6 @@ from trundle.runs.folder import RunFolder, locked
 from trundle.runs.starting import resolve_new, resolve_resumed
 from trundle.runs.unused import check_effect
 from trundle.tasks.inputs import Inputs, input_files, keep
-from trundle.tasks.task import GYM_IDS
 
 if TYPE_CHECKING:
     from trundle.runs.training import Progress, Training
@@ -146,7 +145,7 @@ def write_run_report(config: RunConfig, folder: RunFolder) -> dict[str, Any] | N
     from trundle.runs.metrics import read_metrics
 
     trial = prepare(folder.path)
-    score = trial.run(config.report.episodes, PICTURES if config.task in GYM_IDS else 0)
+    score = trial.run(config.report.episodes, PICTURES)
     write_report(folder.report, trial, score, read_metrics(folder.metrics), list(describe(config)))
     return score.to_json()
 

@@ -12,12 +12,13 @@ from trundle.core.settings import Layer, Settings, build, merge, read_toml
 from trundle.learn.config import LearnerConfig, NetConfig
 from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.sac.config import SACConfig
+from trundle.tasks import registry
 from trundle.tasks.config_files import read_config_file
 from trundle.tasks.inputs import Inputs
-from trundle.tasks.task import GYM_IDS, TaskConfig, get_task
+from trundle.tasks.task import Task, TaskConfig, get_task
 
 RECIPES = Path(__file__).with_name("recipes")
-"""Each task's tuned defaults, and under `named/` the configs that `--config NAME` finds."""
+"""The built-in tasks' tuned defaults, and under `named/` the configs that `--config NAME` finds."""
 
 
 class Validation(Settings):
@@ -85,6 +86,11 @@ def read_config(config: str | Path | None) -> dict[str, Any]:
     return read_config_file(Path(config) if Path(config).is_file() else named.get(str(config).lower(), Path(config)))
 
 
+def _recipe(task: Task) -> dict[str, Any]:
+    shipped = RECIPES / f"{task.name if task.name in registry.names() else 'gymnasium'}.toml"
+    return merge(read_toml(shipped) if shipped.is_file() else {}, task.recipe)
+
+
 def resolve(*layers: Layer, stored: bool = False) -> RunConfig:
     """The task's defaults and preset, then `layers`. A top-level `steps` is the chosen learner's.
 
@@ -92,11 +98,10 @@ def resolve(*layers: Layer, stored: bool = False) -> RunConfig:
     """
     given = merge(*layers)
     if not isinstance(given.get("task"), str):
-        raise UserError(f"No task is named; choose from {', '.join(GYM_IDS)}, or give a Gymnasium id.")
+        raise UserError(f"No task is named; choose from {', '.join(registry.names())}, or give a Gymnasium id.")
     task = get_task(given["task"])
     preset = task.preset_name(given.get("preset"))
-    recipe_name = task.name if task.name in (*GYM_IDS, "donkey") else "gymnasium"
-    recipe = {} if stored else read_toml(RECIPES / f"{recipe_name}.toml")
+    recipe = {} if stored else _recipe(task)
     for_preset = recipe.pop("presets", {}).get(preset, {})
     algo = str(merge(recipe, for_preset, given).get("algo", "ppo")).lower()
     stack: list[Layer] = [recipe, {"env": task.presets[preset]}, for_preset]

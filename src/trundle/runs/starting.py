@@ -10,7 +10,7 @@ from trundle.runs.config import RunConfig, resolve
 from trundle.runs.folder import RunFolder
 from trundle.tasks.config_files import read_tables
 from trundle.tasks.inputs import fingerprint, input_files
-from trundle.tasks.task import GYM_IDS, get_task
+from trundle.tasks.task import get_task
 
 _NETWORK = ("hidden", "activation", "state_std")
 """The learners' settings that give weights their meaning."""
@@ -55,7 +55,7 @@ def resolve_new(*layers: Layer) -> RunConfig:
     network = {key: value for key, value in source.learner.model_dump(mode="json").items() if key in _NETWORK}
     inherited = {"task": source.task, "algo": source.algo, "net": source.net.model_dump(), source.algo: network}
     task = get_task(str(given.get("task", source.task))).name
-    if task != source.task and {task, source.task} <= GYM_IDS.keys():  # Others may share their spaces.
+    if task != source.task and not (get_task(task).external or get_task(source.task).external):  # May share spaces.
         raise UserError(f"The run in {given['init']} is for {source.task}, not {task}; give --init a run of {task}.")
     if task == source.task:
         # Only what the source changed in its preset, so that another preset can decide the rest.

@@ -5,6 +5,7 @@ from contextlib import closing
 
 from trundle.core.settings import Layer, flatten, is_within, refuse_unused
 from trundle.runs.config import RunConfig
+from trundle.tasks.protocols import mirror_of
 from trundle.tasks.task import get_task
 
 _LEARNERS = ("ppo", "sac")
@@ -60,6 +61,6 @@ def _unused_in_task(config: RunConfig, given: Collection[str]) -> dict[str, str]
         unused = Inputs(simulator.observation_space, config.net).unused()
         if mirror and config.env.terms:
             unused["ppo.mirror"] = "a reward term of your own may tell left from right"
-        elif mirror and not simulator.mirror():
+        elif mirror and not mirror_of(simulator):
             unused["ppo.mirror"] = f"{config.task} has no mirror image under these settings"
     return unused

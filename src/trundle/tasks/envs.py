@@ -1,4 +1,4 @@
-"""Gymnasium's doors to a simulator: `gymnasium.make` and `gymnasium.make_vec`."""
+"""A simulator as a Gymnasium environment, for `gymnasium.make` and `gymnasium.make_vec`."""
 
 from typing import Any, ClassVar
 
@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 from trundle.core.errors import UserError
 from trundle.core.portable import Array
 from trundle.core.settings import refuse_unused
+from trundle.tasks.protocols import Pictures, mirror_of, pictures_of
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import Split, get_task
 
@@ -30,7 +31,8 @@ def _simulate(task: str, num_worlds: int, preset: str | None, split: Split, sett
 
 
 def _metadata(simulator: Simulator[Any]) -> dict[str, Any]:
-    return TaskEnv.metadata | {"render_fps": max(round(1 / simulator.step_s), 1)}
+    modes = ["rgb_array"] if isinstance(simulator, Pictures) else []
+    return {"render_modes": modes, "render_fps": max(round(1 / simulator.step_s), 1)}
 
 
 class TaskEnv(gymnasium.Env[Any, Any]):
@@ -69,7 +71,7 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         return take(simulator.obs, 0), reward, not truncated, truncated, info
 
     def render(self) -> Any:
-        return self.simulator.draw(0) if self.render_mode else None
+        return pictures_of(self.simulator).draw(0) if self.render_mode else None
 
 
 def _own_copy(space: gymnasium.spaces.Box) -> gymnasium.spaces.Box:
@@ -90,7 +92,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         self._mode = AutoresetMode(autoreset_mode)
         self.metadata = _metadata(simulator) | {"autoreset_mode": self._mode}
         # A user's own reward term may tell left from right.
-        self.metadata["mirror"] = None if simulator.config.terms else simulator.mirror()
+        self.metadata["mirror"] = None if simulator.config.terms else mirror_of(simulator)
         self.single_observation_space = simulator.observation_space
         self.single_action_space = _own_copy(simulator.action_space)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -140,7 +142,7 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         return {"final_obs": final, "_final_obs": mask.copy(), "final_info": info, "_final_info": mask.copy()}
 
     def render(self) -> Any:
-        return tuple(map(self.simulator.draw, range(self.num_envs))) if self.render_mode else None
+        return tuple(map(pictures_of(self.simulator).draw, range(self.num_envs))) if self.render_mode else None
 
     def close_extras(self, **kwargs: Any) -> None:
         self.simulator.close()

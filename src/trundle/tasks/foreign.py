@@ -11,6 +11,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from trundle.core.errors import UserError
 from trundle.core.portable import Array
 from trundle.core.settings import Settings
+from trundle.tasks.protocols import CannotDraw
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import GymConfig, Split, Suite, get_task
 
@@ -80,15 +81,21 @@ class GymSimulator(Simulator[GymConfig]):
         return ~self.state["terminated"][worlds]
 
     def draw(self, world: int) -> Array:
-        if "rgb_array" not in self._envs[world].metadata.get("render_modes", ()):
-            raise UserError(f"{self.config.id} draws no pictures; use `trundle eval` instead.")
-        # Not before now: some environments step far slower once they have a render mode.
-        self._envs[world].unwrapped.render_mode = "rgb_array"
+        env = self._envs[world]
+        if "rgb_array" not in env.metadata.get("render_modes", ()):
+            raise CannotDraw(f"{self.config.id} draws no pictures; use `trundle eval` instead.")
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+        # Only for this picture: some environments step far slower while they have a render mode.
+        before, env.unwrapped.render_mode = env.unwrapped.render_mode, "rgb_array"
         try:
-            return np.asarray(self._envs[world].render())
-        except gymnasium.error.DependencyNotInstalled as error:
-            raise UserError(f"{self.config.id} cannot be drawn: {error}.") from None
+            return np.asarray(env.render(), np.uint8)
+        except Exception as error:  # Each graphics library has errors of its own for a missing package or display.
+            raise CannotDraw(f"{self.config.id} cannot be drawn: {str(error).rstrip('.')}.") from error
+        finally:
+            env.unwrapped.render_mode = before
+
+    def readout(self, world: int) -> str:
+        return ""
 
     def arrays(self) -> dict[str, Array]:
         return {"counts": self._counts}

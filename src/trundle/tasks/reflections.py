@@ -1,19 +1,11 @@
 """Pieces from which a task says how its observations and actions look in a mirror."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from trundle.core.layout import Reflection
 from trundle.core.portable import Array
-
-
-class Reflection(NamedTuple):
-    """The image of flat `values` is `values[order] * signs + shifts`."""
-
-    order: Array
-    signs: Array
-    shifts: Array
 
 
 def negating(size: int, leftward: Sequence[int], middle: float = 0.0) -> Reflection:

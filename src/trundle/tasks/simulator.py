@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 import gymnasium
@@ -12,7 +11,7 @@ from trundle.core import rng
 from trundle.core.errors import UserError, unknown
 from trundle.core.portable import Array
 from trundle.core.settings import Layer
-from trundle.tasks.reflections import Reflection
+from trundle.tasks.protocols import check_complete
 from trundle.tasks.task import Split, Suite, TaskConfig
 from trundle.tasks.terms import compute_term, find_term
 
@@ -35,7 +34,8 @@ class Simulator(ABC, Generic[C]):
     """Steps `num_worlds` episodes at once, in place.
 
     A subclass takes the same five arguments, sets `observation_space`, `state` and `obs`, and writes
-    `_start`, `_advance` and `draw`. Episode k of a split and seed is the same in a batch of any size.
+    `_start` and `_advance`. What else it can offer is in `protocols`. Episode k of a split and seed is the same
+    in a batch of any size.
     """
 
     outcomes: ClassVar[tuple[str, ...]]
@@ -62,8 +62,13 @@ class Simulator(ABC, Generic[C]):
     ) -> None:
         if split not in get_args(Split):
             raise unknown("split", split, get_args(Split))
+        if "success" not in self.outcomes:
+            raise UserError(f"{type(self).__name__} has no outcome 'success'; add it to its outcomes.")
+        check_complete(self)
         self.config, self.num_worlds, self.split, self.suite = config, num_worlds, split, suite
         built_in = config.weights.model_dump()
+        if not built_in:
+            raise UserError(f"{type(config).__name__} has no reward term; give it `weights`, with a field for each.")
         if taken := built_in.keys() & config.terms.keys():
             raise UserError(f"The task already has a reward term '{min(taken)}'; give yours another name.")
         self.term_names = (*built_in, *config.terms)
@@ -105,38 +110,6 @@ class Simulator(ABC, Generic[C]):
         `actions` is (num_worlds, ...) float32, finite and clipped. `terms` has been zeroed.
         """
 
-    @abstractmethod
-    def draw(self, world: int) -> Array:
-        """(height, width, 3) uint8 RGB picture of a world, with the path driven so far."""
-
-    @classmethod
-    def read_suite(cls, path: Path, config: Any) -> Suite:
-        raise UserError(f"This task reads no suite such as {path}; leave --suite out.")
-
-    def readout(self, world: int) -> str:
-        """A few live figures to show under the picture, such as speeds."""
-        return ""
-
-    def explain(self, world: int) -> str:
-        """For an episode that has failed, a word or two on its circumstances, for the report to count."""
-        return ""
-
-    def measures(self) -> dict[str, Array]:
-        """(num_worlds,) figures of each finished episode, for `summarise`."""
-        return {}
-
-    def summarise(self, measures: Mapping[str, Array], success: Array) -> dict[str, float | None]:
-        """The task's own entries in an evaluation, from the `measures` of all its episodes."""
-        return {}
-
-    def steer(self, forward: float, left: float) -> Array:
-        """The action for arrow keys, each axis -1, 0 or 1."""
-        return np.array([forward if forward else -1.0, left], np.float32)
-
-    def mirror(self) -> dict[str, Reflection] | None:
-        """If the task looks the same in a mirror: how to reflect the "action" and each named observation."""
-        return None
-
     def metadata(self) -> dict[str, Any]:
         """Facts for whoever runs the exported policy, such as beam angles and action scales, as JSON."""
         return {}
@@ -148,10 +121,6 @@ class Simulator(ABC, Generic[C]):
     def finish_policy(self, model: Any) -> Any:
         """A last change to the exported `onnx.ModelProto`, such as putting a perception network in front."""
         return model
-
-    def foreign_policy_warning(self) -> str | None:
-        """What to tell a user who runs another project's policy under these settings."""
-        return None
 
     def close(self) -> None:
         """Release what the simulator holds outside the process."""

@@ -1,6 +1,5 @@
-"""What a task is, and the registry of tasks."""
+"""What a task is, and how one is found by name."""
 
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -10,16 +9,10 @@ from pydantic import Field
 from trundle.core.errors import UserError, unknown
 from trundle.core.portable import Array
 from trundle.core.settings import Layer, Settings, build, flatten, is_within, nest
+from trundle.tasks import registry
 
 if TYPE_CHECKING:
     from trundle.tasks.simulator import Simulator
-
-GYM_IDS = {
-    "follow": "trundle/Follow-v0",
-    "navigate": "trundle/Navigate-v0",
-    "waypoints": "trundle/Waypoints-v0",
-    "lane": "trundle/Lane-v0",
-}
 
 MAX_WORLDS = 1 << 17
 
@@ -73,7 +66,7 @@ class Suite:
 
 @dataclass(frozen=True)
 class Task:
-    """Found as `TASK` in `tasks/<name>/config.py`. Heavy parts are named as "module:attribute"."""
+    """What the registry holds. Heavy parts are named as "module:attribute", so `--help` loads no Numba."""
 
     name: str
     config: type[TaskConfig]
@@ -83,6 +76,10 @@ class Task:
     """The `Simulator` subclass, or a function that chooses it from the config."""
     baselines: Mapping[str, str] = field(default_factory=dict)
     """Functions that take a simulator and return a `Driver` for it."""
+    recipe: Layer = field(default_factory=dict)
+    """Training's defaults, as a config file's tables. Those under "presets" and a preset's name are for it alone."""
+    external: bool = False
+    """Whether another program or library does the simulating."""
 
     def preset_name(self, preset: str | None) -> str:
         name = next(iter(self.presets)) if preset is None else str(preset).lower()
@@ -95,7 +92,12 @@ class Task:
         return build(self.config, self.presets[self.preset_name(preset)], *layers, prefix=prefix)
 
     def simulator_class(self, config: TaskConfig) -> "type[Simulator[Any]]":
-        return pkgutil.resolve_name(self.simulator if isinstance(self.simulator, str) else self.simulator(config))
+        return registry.resolve(
+            self.name, self.simulator if isinstance(self.simulator, str) else self.simulator(config)
+        )
+
+    def baseline(self, name: str) -> Callable[["Simulator[Any]"], Driver]:
+        return registry.resolve(self.name, self.baselines[name])
 
     def simulate(
         self,
@@ -124,16 +126,20 @@ class GymConfig(TaskConfig):
 
 
 def get_task(name: str) -> Task:
-    """One of trundle's tasks, by name or Gymnasium id, or any other registered Gymnasium environment."""
-    for task, gym_id in GYM_IDS.items():
-        if name.lower() in (task, gym_id.lower()):
-            return pkgutil.resolve_name(f"trundle.tasks.{task}.config:TASK")
-    if name.lower() in ("donkey", "trundle/donkey-v0"):  # Not in `GYM_IDS`: it needs a simulator outside.
-        return pkgutil.resolve_name("trundle.backends.unity.config:TASK")
+    """A registered task, by name or Gymnasium id, or any other registered Gymnasium environment."""
+    for known in registry.names():
+        if name.lower() in (known, registry.gym_id(known).lower()):
+            task = registry.load(known)
+            if not isinstance(task, Task) or task.name != known:
+                raise UserError(f"The entry point {known} leads to no Task named '{known}'; mend its package.")
+            return task
     import gymnasium
 
     # A name may come from a stored file, so "module:Env-v0" is never imported here.
     if name not in gymnasium.registry:
-        problem = unknown("task", name, GYM_IDS)
-        raise UserError(f"{str(problem)[:-1]}, or give a Gymnasium id (--plugin imports the module that registers it).")
-    return Task(name, GymConfig, {"default": {"id": name}}, "trundle.tasks.foreign:GymSimulator")
+        problem = str(unknown("task", name, registry.names()))[:-1]
+        raise UserError(
+            f"{problem}, install the package that defines it, or give a Gymnasium id (--plugin imports the module "
+            "that registers it)."
+        )
+    return Task(name, GymConfig, {"default": {"id": name}}, "trundle.tasks.foreign:GymSimulator", external=True)

@@ -56,4 +56,4 @@ class DonkeyConfig(TaskConfig, UnitySettings):
         return unused
 
 
-TASK = Task("donkey", DonkeyConfig, {"default": {}}, "trundle.backends.unity.task:UnitySimulator")
+TASK = Task("donkey", DonkeyConfig, {"default": {}}, "trundle.backends.unity.task:UnitySimulator", external=True)

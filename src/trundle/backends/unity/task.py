@@ -55,6 +55,9 @@ class UnitySimulator(Simulator[DonkeyConfig]):
     def draw(self, world: int) -> Array:
         return self._env.render()
 
+    def readout(self, world: int) -> str:
+        return f"speed {self.state['speed'][0]:.1f}   cte {self.state['cte'][0]:.2f}"
+
     def steer(self, forward: float, left: float) -> Array:
         return np.array([-left, 0.0 if forward > 0 else -1.0], np.float32)
 

@@ -16,6 +16,7 @@ from trundle.evaluate.video.movie import check_movie_path, write_movie
 from trundle.evaluate.video.screen import Screen
 from trundle.evaluate.video.window import Window
 from trundle.tasks.config_files import read_task_settings
+from trundle.tasks.protocols import Keyboard
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import get_task
 
@@ -71,14 +72,19 @@ def play(
         closing(found.simulate(config, 1, seed, "test", episodes)) as simulator,
     ):
         simulator.start()
-        if simulator.steer(0, 0).shape != simulator.action_space.shape:
+        steer = simulator.steer if isinstance(simulator, Keyboard) else _speed_and_turn
+        if steer(0, 0).shape != simulator.action_space.shape:
             raise UserError(f"The arrow keys cannot give {found.name}'s actions; use `trundle watch` instead.")
 
         def by_keys(simulator: Simulator[Any]) -> Array:
-            return simulator.steer(*window.arrows())[np.newaxis]
+            return steer(*window.arrows())[np.newaxis]
 
         window.run(simulator, lambda _: by_keys, episode, speed or 1.0, width, wait_for_arrow=True)
         return simulator.outcome_name(0)
+
+
+def _speed_and_turn(forward: float, left: float) -> Array:
+    return np.array([forward or -1.0, left], np.float32)
 
 
 def _check(episode: int, speed: float | None, width: int | None) -> None:

@@ -59,4 +59,4 @@ def test_a_run_reports_with_pictures_if_the_environment_has_any(monkeypatch, tmp
     monkeypatch.setitem(gymnasium.registry, "Plain-v0", spec)
     run = trundle.train("Plain-v0", out=tmp_path / "run", steps=1, ppo={"horizon": 8, "epochs": 1})
     assert ("The last moment of" in run.report.read_text(encoding="utf-8")) == pictured
-    assert run.score["mean_reward"] == 0  # `Drawn` pays for each step under a render mode.
+    assert run.score["mean_reward"] == (0 if pictured else 4)  # `Drawn` pays only under a render mode.

@@ -21,7 +21,7 @@ WORLDS, FEW_WORLDS = 2048, 64
 """In a batch: few where the simulator asks for small batches, as one that renders does."""
 _SETTINGS = {"follow": {"sensors": "lidar"}}
 """Those under which the task does the work of IR-SIM's scene."""
-_SETTLING_STEPS = 300
+_WARMUP_STEPS = 300
 """Until then, few episodes of a large batch end, and the timing would leave resets out."""
 
 
@@ -94,7 +94,7 @@ def time_simulator(run: RunConfig, env: Layer, seconds: float, peers: bool) -> d
             batch.step(low + span * random.random(low.shape, np.float32))
             return batch.num_envs
 
-        for _ in range(_SETTLING_STEPS if batch.num_envs == WORLDS else 0):
+        for _ in range(_WARMUP_STEPS if batch.num_envs == WORLDS else 0):
             step()
         contenders: dict[tuple[str, int], Work] = {("trundle", count): step for count in thread_counts()}
         if peers and (scene := irsim_scene(run.task)) and importlib.util.find_spec("irsim"):

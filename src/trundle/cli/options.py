@@ -68,22 +68,22 @@ def _value(text: str) -> Any:
 
 
 def _parse_plain(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
-    args, strays = parser.parse_known_args(arguments)
-    if strays:
-        parser.error(_stray_message(parser, strays))
+    args, extras = parser.parse_known_args(arguments)
+    if extras:
+        parser.error(_unknown_argument(parser, extras))
     return args
 
 
-def _stray_message(parser: argparse.ArgumentParser, strays: list[str]) -> str:
-    stray = next((word.partition("=")[0] for word in strays if word.startswith("--")), None)
-    if stray is None:
-        return f"unexpected argument '{strays[0]}' (a value with spaces needs quotes)"
+def _unknown_argument(parser: argparse.ArgumentParser, extras: list[str]) -> str:
+    flag = next((word.partition("=")[0] for word in extras if word.startswith("--")), None)
+    if flag is None:
+        return f"unexpected argument '{extras[0]}' (a value with spaces needs quotes)"
     hint = ""
-    if nearest := difflib.get_close_matches(stray.lower(), re.findall(r"--[\w-]+", parser.format_usage()), 1, 0.8):
+    if nearest := difflib.get_close_matches(flag.lower(), re.findall(r"--[\w-]+", parser.format_usage()), 1, 0.8):
         hint = f" (did you mean {nearest[0]}?)"
     elif parser.get_default("groups"):
         hint = " (a setting's flag begins with its group, as in --env.sensors)"
-    return f"unknown flag {stray}{hint}"
+    return f"unknown flag {flag}{hint}"
 
 
 def _check_group(flag: str, groups: tuple[str, ...]) -> None:

@@ -56,7 +56,7 @@ class _Display:
             BarColumn(20), TextColumn("{task.description}"), console=console, disable=not console.is_terminal
         )
         self._task = self.bar.add_task("Starting")
-        self._printed, self._task_name, self._told = 0.0, task, False
+        self._printed, self._task_name, self._announced = 0.0, task, False
 
     def _has_success(self, success: float) -> bool:
         from trundle.evaluate.episodes import has_success
@@ -65,8 +65,8 @@ class _Display:
         return self._task_name is None or has_success(get_task(self._task_name).name, success)
 
     def __call__(self, progress: Any) -> None:
-        if not self._told:
-            self._told = True
+        if not self._announced:
+            self._announced = True
             threads = f"{progress.threads} thread{'s' * (progress.threads > 1)}"
             print(f"Training on {progress.device}, with {threads}.", file=sys.stderr, flush=True)
         if not progress.steps_per_s:

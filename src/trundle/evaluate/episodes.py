@@ -45,8 +45,8 @@ def wilson(successes: int, trials: int) -> tuple[float, float]:
     """The 95% Wilson interval, which stays honest at 0% and 100%."""
     z, rate = 1.959964, successes / trials
     middle = rate + z * z / (2 * trials)
-    reach = z * math.sqrt(rate * (1 - rate) / trials + z * z / (4 * trials * trials))
-    low, high = ((middle + sign * reach) / (1 + z * z / trials) for sign in (-1, 1))
+    half_width = z * math.sqrt(rate * (1 - rate) / trials + z * z / (4 * trials * trials))
+    low, high = ((middle + sign * half_width) / (1 + z * z / trials) for sign in (-1, 1))
     return (low if successes else 0.0), (high if successes < trials else 1.0)
 
 

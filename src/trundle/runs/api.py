@@ -63,10 +63,10 @@ def train(
         raise UserError(f"Ask for at least 1 and at most {thread_setting.MAX_THREADS} threads.")
     folder = RunFolder(out) if out is not None else _default_folder(resolve_new(*layers).task, resume)
     check_output(folder.path)
-    resolved = _settle(folder, layers, resume)  # Mistakes surface before a folder is made.
+    resolved = _resolve_for(folder, layers, resume)  # Mistakes surface before a folder is made.
     check_effect((resolved, layers), known=folder.read_config() if folder.config.exists() else None)
     with _disk_checked(folder), locked(folder.path):
-        resolved = _settle(folder, layers, resume)  # Another process may have come first.
+        resolved = _resolve_for(folder, layers, resume)  # Another process may have come first.
         if resume and not folder.config.exists():
             warnings.warn(f"{folder.path} holds no run to resume, so a new one starts.", stacklevel=2)
         if not (folder.finished() and resolved.learner.steps == folder.read_config().learner.steps):
@@ -84,7 +84,7 @@ def _default_folder(task: str, resume: bool) -> RunFolder:
     return RunFolder(Path("runs", f"{name}-{last if resume and last else last + 1}"))
 
 
-def _settle(folder: RunFolder, layers: list[Layer], resume: bool) -> RunConfig:
+def _resolve_for(folder: RunFolder, layers: list[Layer], resume: bool) -> RunConfig:
     """The config to train with, if the folder may take it."""
     if resume and folder.config.exists():
         return resolve_resumed(folder, *layers)

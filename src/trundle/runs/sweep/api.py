@@ -74,7 +74,7 @@ def sweep(
                 if job.folder.finished():
                     note(job, None)
             if left := [job for job in plan.jobs if job.name not in results]:
-                _hand_out_inputs(path, left)
+                _distribute_inputs(path, left)
                 with closing(execute(left)) as trained, threads.using(1):
                     for job, error in trained:
                         note(job, error)
@@ -84,7 +84,7 @@ def sweep(
     return Sweep(path, *files, {name: result.error for name, result in results.items() if result.error})
 
 
-def _hand_out_inputs(path: Path, jobs: Sequence[Job]) -> None:
+def _distribute_inputs(path: Path, jobs: Sequence[Job]) -> None:
     """Every run gets the files that the sweep's first runs trained on, whatever has become of the originals."""
     holders: dict[tuple[str, Path], Inputs] = {}
 

@@ -1,6 +1,6 @@
 """A sweep's runs on a Ray cluster that shares no disk with this machine.
 
-Each checkpoint comes home as it is written, so a lost worker's run goes on elsewhere from the last one.
+Each checkpoint is fetched as it is written, so a lost worker's run goes on elsewhere from the last one.
 """
 
 import logging
@@ -24,7 +24,7 @@ from trundle.runs.sweep.plan import Job
 from trundle.runs.sweep.worker import attempt
 from trundle.tasks.inputs import FOLDER as INPUTS
 
-MAX_LOSSES = 3
+MAX_FAILURES = 3
 """A run that loses this many workers is taken to be what kills them."""
 MAX_INPUT_MB = 1024
 
@@ -48,7 +48,7 @@ class Trainer:
     def __init__(self, inputs: Files, plugins: list[tuple[str, bytes | None]]) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="trundle-")
         self._inputs, self._plugins = inputs, plugins
-        self._news: tuple[Files, bool, str | None] | None = None
+        self._update: tuple[Files, bool, str | None] | None = None
         self._changed = threading.Condition()
 
     def prepare(self, version: str) -> None:
@@ -64,21 +64,21 @@ class Trainer:
 
     def begin(self, settings: dict[str, Any], stored: Files) -> Any:
         threading.Thread(target=self._train, args=(settings, stored), daemon=True).start()
-        return self.news()
+        return self.poll()
 
-    def news(self) -> Any:
+    def poll(self) -> Any:
         """Wait for new files. Also returns whether the run has ended, and its error."""
         with self._changed:
-            self._changed.wait_for(lambda: self._news)
-            news, self._news = self._news, None
-        return news
+            self._changed.wait_for(lambda: self._update)
+            update, self._update = self._update, None
+        return update
 
     def close(self) -> None:
         self._scratch.cleanup()
 
-    def _tell(self, files: Files, ended: bool = False, error: str | None = None) -> None:
+    def _publish(self, files: Files, ended: bool = False, error: str | None = None) -> None:
         with self._changed:
-            self._news = files, ended, error  # Over any that were not fetched: training does not wait.
+            self._update = files, ended, error  # Over any that were not fetched: training does not wait.
             self._changed.notify()
 
     def _train(self, settings: dict[str, Any], stored: Files) -> None:
@@ -90,7 +90,7 @@ class Trainer:
 
                 def send_checkpoint(progress: Any) -> None:
                     if progress.saved:
-                        self._tell(_pack(folder.path, [folder.config, folder.checkpoints()[-1], folder.metrics]))
+                        self._publish(_pack(folder.path, [folder.config, folder.checkpoints()[-1], folder.metrics]))
 
                 _unpack(folder.path, stored)
                 problem = attempt(out=path, on_progress=send_checkpoint, **settings)
@@ -98,7 +98,7 @@ class Trainer:
                 files = _pack(folder.path, [folder.config, *made])
                 error = problem
         finally:
-            self._tell(files, True, error)
+            self._publish(files, True, error)
 
 
 def _inputs(names: Iterable[str]) -> Files:
@@ -112,7 +112,7 @@ def _inputs(names: Iterable[str]) -> Files:
     return _pack(Path(), paths)
 
 
-def _bring_home(job: Job, files: Files) -> None:
+def _download(job: Job, files: Files) -> None:
     folder = job.folder
     result = {name: files.pop(name) for name in [folder.result.name] if name in files}
     _unpack(folder.path, files)
@@ -154,15 +154,15 @@ def train_on_ray(
         actor_class, shared = ray.remote(num_cpus=1)(Trainer), ray.put(inputs)
         calls: dict[Any, tuple[Any, Job | None]] = {}
         idle: list[Any] = []
-        waiting, losses = deque(jobs), Counter[str]()
+        waiting, failures = deque(jobs), Counter[str]()
 
-        def hire() -> None:
+        def start_actor() -> None:
             """It is given a run only once it is ready: a cluster that has shrunk may never find it room."""
             actor = actor_class.remote(shared, sources)
             calls[actor.prepare.remote(__version__)] = actor, None
 
         for _ in range(min(at_once or cores, len(jobs))):
-            hire()
+            start_actor()
         while waiting or any(job for _, job in calls.values()):
             while waiting and idle:
                 actor, run = idle.pop(), waiting.popleft()
@@ -174,26 +174,26 @@ def train_on_ray(
             try:
                 answer = ray.get(call)
             except ray.exceptions.RayError as error:
-                losses[name := job.name if job else ""] += 1
+                failures[name := job.name if job else ""] += 1
                 reason = str(getattr(error, "cause", None) or error).strip().splitlines()[-1].rstrip(".")
-                hire()
-                if job is None and losses[name] >= MAX_LOSSES:
+                start_actor()
+                if job is None and failures[name] >= MAX_FAILURES:
                     raise UserError(f"A Ray worker cannot start ({reason}); install this trundle on each.") from None
-                if job and losses[name] >= MAX_LOSSES:
-                    yield job, f"It lost {MAX_LOSSES} workers ({reason}); check their memory."
+                if job and failures[name] >= MAX_FAILURES:
+                    yield job, f"It lost {MAX_FAILURES} workers ({reason}); check their memory."
                 elif job:
                     kept = "".join(path.name for path in job.folder.checkpoints()[-1:]) or "the start"
                     warnings.warn(f"{name} lost its worker, and goes on elsewhere from {kept}.", stacklevel=2)
                     waiting.appendleft(job)
                 continue
             if job is None:
-                losses[""] = 0
+                failures[""] = 0
                 idle.append(actor)
                 continue
             received, ended, problem = answer
             if not ended:
-                calls[actor.news.remote()] = actor, job
-            _bring_home(job, received)
+                calls[actor.poll.remote()] = actor, job
+            _download(job, received)
             if ended:
                 idle.append(actor)
                 yield job, problem

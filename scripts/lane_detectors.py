@@ -10,10 +10,10 @@ import numpy as np
 from trundle.core.portable import Array
 from trundle.evaluate.trial import prepare
 from trundle.formats.pictures import read_picture
-from trundle.perception.samples import make_lessons
-from trundle.tasks.lane.detectors import DETECTORS, make_detector
-from trundle.tasks.lane.percepts import ROWS
-from trundle.tasks.lane.rewards import ROW, line_reward
+from trundle.perception.samples import make_samples
+from trundle.sensors.camera.detectors import DETECTORS, make_detector
+from trundle.sensors.camera.features import ROW, ROWS
+from trundle.tasks.lane.rewards import line_reward
 
 WITHIN_PX = 8
 
@@ -36,7 +36,7 @@ def on_recordings(folder: Path) -> None:
 
 
 def on_renderings() -> None:
-    batches = [make_lessons(250, seed=1, batch=number) for number in range(8)]
+    batches = [make_samples(250, seed=1, batch=number) for number in range(8)]
     images, columns, _, _, wild, _ = map(np.concatenate, zip(*batches, strict=True))
     true = columns[:, list(ROWS).index(ROW)]
     for name in DETECTORS:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from trundle.backends.unity.client import Telemetry
-from trundle.backends.unity.course import Referee
+from trundle.backends.unity.referee import Referee
 from trundle.core.errors import UserError
 
 FULL, HALF = np.array([0, 1], np.float32), np.zeros(2, np.float32)

@@ -3,24 +3,27 @@ import math
 import numpy as np
 import pytest
 
+from trundle.core import records
 from trundle.core.rng import keys
-from trundle.sensors.camera import render as camera
-from trundle.sensors.camera.lens import LENS, project
-from trundle.sensors.camera.looks import make_looks
+from trundle.sensors.camera.appearance import make_appearances
+from trundle.sensors.camera.lens import Lens, project
+from trundle.sensors.camera.render import render
+from trundle.worlds.tracks.road import COURSE, POSE
 
 DONKEY = (0.0, 0.21, math.radians(15), 0.0, 0.0, 60.0, 0.0)
 STRAIGHT = np.array([[(x / 10, 0, 0.625, 0.625) for x in range(-20, 200)]], np.float32)
 
 
-def shoot(y=0.0, lens=DONKEY, variety="plain", count=1, cone=None, clutter=0.0, **look):
-    looks = make_looks(keys(np.arange(count)), np.array(lens, LENS), variety, clutter)
-    for name, value in look.items():
-        looks[name] = value
-    shots = np.zeros(count, camera.SHOT)
-    shots["y"], shots["points"], shots["spacing"] = y, STRAIGHT.shape[1], 0.1
+def shoot(y=0.0, lens=DONKEY, variety="plain", count=1, cone=None, clutter=0.0, **fields):
+    appearances = make_appearances(keys(np.arange(count)), lens, variety, clutter)
+    for name, value in fields.items():
+        appearances[name] = value
+    cars, courses = np.zeros(count, POSE), np.zeros(count, COURSE)
+    cars["y"], courses["points"], courses["spacing"] = y, STRAIGHT.shape[1], 0.1
     if cone:
-        shots["cone_count"], shots["cones"][:, 0] = 1, cone
-    return camera.render(shots, looks, STRAIGHT).astype(float)
+        courses["cone_count"], courses["cones"][:, 0] = 1, cone
+    out = np.empty((count, 120, 160, 3), np.uint8)
+    return render(cars, np.zeros(count, int), courses, appearances, STRAIGHT, out).astype(float)
 
 
 def yellow(row):
@@ -57,7 +60,7 @@ def test_edge_lines_lie_half_a_metre_to_each_side():
 def test_projection_undoes_a_rolled_and_distorted_lens():
     lens = (0.0, 0.25, 0.3, 0.1, 0.0, 80.0, 0.25)
     picture = shoot(0.15, lens, verge=0.3, patch=0.3)[0]
-    record = np.array([lens], LENS)[0]
+    record = np.array([lens], records.dtype(Lens))[0]
     path = np.array([project(record, ahead, -0.15, 0.0)[:2] for ahead in np.linspace(2, 0.1, 400)])
     for row in (70, 90, 110):
         expected = np.interp(row, path[:, 1], path[:, 0])
@@ -88,7 +91,7 @@ def test_clutter_stands_beside_the_road_and_never_on_it():
 
 
 @pytest.mark.parametrize("variety", ["varied", "wild"])
-def test_a_look_depends_on_its_own_key_alone(variety):
+def test_an_appearance_depends_on_its_own_key_alone(variety):
     many = shoot(variety=variety, count=12, clutter=0.5)
     assert np.array_equal(many[:3], shoot(variety=variety, count=3, clutter=0.5))
     assert many.mean(axis=(1, 2, 3)).std() > 10

@@ -13,10 +13,10 @@ from trundle.formats.frames import read_frames
 from trundle.formats.pictures import read_picture
 from trundle.perception import training as perception
 from trundle.perception.muon import orthogonalise
-from trundle.perception.samples import make_lessons
-from trundle.tasks.lane.config import Hough
-from trundle.tasks.lane.detectors import make_detector
-from trundle.tasks.lane.learned import SHIPPED, Perception, line_in_view
+from trundle.perception.samples import make_samples
+from trundle.sensors.camera.config import Hough
+from trundle.sensors.camera.detectors import make_detector
+from trundle.sensors.camera.perception import SHIPPED, Perception
 
 PAINT = (214, 167, 86)
 
@@ -69,8 +69,8 @@ def test_learned_finds_the_line_on_recorded_frames(shared_data):
 
 
 def test_learned_finds_the_line_and_its_absence_on_unseen_looks():
-    lessons = make_lessons(256, seed=999, batch=0)
-    true, found = lessons.columns[:, -2], Perception().read(lessons.images).line()
+    samples = make_samples(256, seed=999, batch=0)
+    true, found = samples.columns[:, -2], Perception().read(samples.images).line()
     there = ~np.isnan(true)
     assert (np.abs(found - true)[there] <= 8).mean() > 0.9
     assert np.isnan(found[~there]).mean() > 0.85
@@ -78,7 +78,7 @@ def test_learned_finds_the_line_and_its_absence_on_unseen_looks():
 
 @pytest.mark.parametrize("level", [0, 128, 255])
 def test_a_blank_picture_has_no_line(level):
-    assert not line_in_view(Perception().read(np.full((1, 120, 160, 3), level, np.uint8)).presence)[0]
+    assert Perception().read(np.full((1, 120, 160, 3), level, np.uint8)).column() is None
 
 
 def test_hough_reads_rgb_and_obeys_its_settings():

@@ -173,7 +173,7 @@ def test_the_cone_term_grows_as_the_car_lines_up_and_closes_in(straight, ahead, 
 
 def test_a_large_training_batch_gets_the_same_worlds_as_a_small_one():
     small, large = (simulate("hard", worlds, "train", roughen={"cones": 8}) for worlds in (4, 200))
-    assert np.array_equal(small.roads, large.roads[:4]) and np.array_equal(small.looks, large.looks[:4])
+    assert np.array_equal(small.roads, large.roads[:4]) and np.array_equal(small.appearances, large.appearances[:4])
     assert large.courses["cone_count"].min() > 6
 
 
@@ -310,7 +310,7 @@ def test_the_reward_can_come_from_the_picture(straight, detector):
     simulator = straight(detector=detector, start=ON_LINE | {"offset": 0.1})
     assert hold(simulator, 0, FULL, 5) == pytest.approx(1 + simulator.state.speed[0] / 2)
     assert simulator.state.column[0] == pytest.approx(79.5 + 306 * simulator.state.offset[0], abs=6)
-    simulator.looks["line_width"] = 0  # The true line is still there, but the picture has none.
+    simulator.appearances["line_width"] = 0  # The true line is still there, but the picture has none.
     assert hold(simulator, 0, FULL, 1) == 0
 
 

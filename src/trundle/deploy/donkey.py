@@ -14,8 +14,8 @@ from trundle.core.portable import Array
 from trundle.deploy.picture_checks import RecentPictures, flaw, shows_line
 from trundle.deploy.policy import Policy, load_policy
 from trundle.formats.pictures import FRAME_SHAPE, as_frame
+from trundle.sensors.camera.perception import Perception
 from trundle.tasks.lane.controls import HISTORY, STEP_S, remember, to_command
-from trundle.tasks.lane.learned import Perception
 
 __all__ = ["DonkeyPilot"]
 
@@ -128,7 +128,7 @@ def _over(seconds: float, limit: float) -> bool:
 
 
 def _actor(policy: str | Path | Policy) -> Callable[[Array, Array], Sequence[Array]]:
-    """From batches of pictures and past commands, to actions and the line's `Percepts.presence`."""
+    """From batches of pictures and past commands, to actions and the line's `Detections.presence`."""
     if (name := str(policy).lower()).startswith("baseline:"):
         return _watched(_baseline(name.removeprefix("baseline:")))
     loaded = policy if isinstance(policy, Policy) else load_policy(policy, threads=1)
@@ -149,8 +149,8 @@ def _watched(act: Callable[[Array, Array], Array]) -> Callable[[Array, Array], S
 
 def _baseline(detector: str) -> Callable[[Array, Array], Array]:
     # The baselines need OpenCV, which a car that runs a network can do without.
+    from trundle.sensors.camera.detectors import DETECTORS, make_detector
     from trundle.tasks.lane.baselines import follow_line
-    from trundle.tasks.lane.detectors import DETECTORS, make_detector
 
     if detector not in DETECTORS:
         raise unknown("camera baseline", detector, DETECTORS)

@@ -6,12 +6,12 @@ from collections import deque
 import numpy as np
 
 from trundle.core.portable import Array
-from trundle.tasks.lane.learned import line_in_view
-from trundle.tasks.lane.percepts import ROWS
+from trundle.sensors.camera.features import ROWS
 
 _BLOCK = 8  # px. Averaging over a block divides a sensor's noise by as much.
 _LEAST_EDGE = 4.0  # Grey levels between neighbouring blocks. Vignetting on a covered lens stays below it.
 _LEAST_YELLOW = 0.18  # Of the row's brightness. Grout, wood grain and reflected lamps seldom reach it.
+_HORIZON = 46  # The default camera's row.
 _ASIDE = 3  # Half-size pixels from the line's middle to bare road, some way ahead.
 
 
@@ -30,9 +30,9 @@ def flaw(frame: Array) -> str | None:
 def shows_line(frame: Array, presence: Array) -> bool:
     """Whether the network is sure of a line, and one of its rows has a stripe that is yellower than both sides.
 
-    `presence` is one picture's `Percepts.presence`. The network alone takes the joints of some floors for a line.
+    `presence` is one picture's `Detections.presence`. The network alone takes the joints of some floors for a line.
     """
-    if not line_in_view(presence[None])[0]:
+    if (presence[ROWS >= _HORIZON] > 0.98).sum() < 3:  # Bare floors often get an even chance in one row.
         return False
     rows = (ROWS[presence > 0.9, None] + np.arange(-4, 4)).clip(max=len(frame) - 1)
     bands = frame[rows].reshape(len(rows), 4, 2, -1, 2, 3).mean(axis=(2, 4), dtype=np.float32)

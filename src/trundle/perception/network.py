@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from trundle.core.files import replacing
 from trundle.learn.export import OPSET, tidy_model
-from trundle.tasks.lane.percepts import CONE, GEOMETRY, ROWS
+from trundle.sensors.camera.features import CONE, GEOMETRY, ROWS
 
 SKY = 24
 """Rows at the top of the picture that the network does not look at."""

@@ -13,9 +13,9 @@ from torch.nn import functional
 
 from trundle.perception.muon import Muon
 from trundle.perception.network import BIN, CELL, CELLS, SKY, PerceptionNetwork
-from trundle.perception.samples import Lessons, make_lessons
-from trundle.tasks.lane.config import Camera
-from trundle.tasks.lane.percepts import CONE
+from trundle.perception.samples import Samples, make_samples
+from trundle.sensors.camera.config import Camera
+from trundle.sensors.camera.features import CONE
 
 BATCH = 64
 FRESH = BATCH // 2
@@ -23,8 +23,8 @@ FRESH = BATCH // 2
 _ECHO_AFTER = 50  # Updates.
 
 
-def losses(network: PerceptionNetwork, lessons: Lessons, device: torch.device) -> dict[str, Tensor]:
-    images, columns, geometry, feet, wild, lost = (torch.as_tensor(part, device=device) for part in lessons)
+def losses(network: PerceptionNetwork, samples: Samples, device: torch.device) -> dict[str, Tensor]:
+    images, columns, geometry, feet, wild, lost = (torch.as_tensor(part, device=device) for part in samples)
     lines, road, cone_cells, cones = network.read(images)
     trust = torch.where(wild, 0.15, 1.0) * ~lost
 
@@ -56,13 +56,13 @@ def _soft_choice(logits: Tensor) -> Tensor:
     return torch.cat([logits.nan_to_num().clamp(min=-60).softmax(dim=-1) * ~absent, absent.float()], dim=-1)
 
 
-def batches(seed: int, mount: Camera) -> Iterator[Lessons]:
+def batches(seed: int, mount: Camera) -> Iterator[Samples]:
     """No picture comes more than twice, so there is nothing to overfit."""
-    recent: deque[Lessons] = deque(maxlen=_ECHO_AFTER)
+    recent: deque[Samples] = deque(maxlen=_ECHO_AFTER)
     for number in itertools.count():
-        recent.append(make_lessons(FRESH, seed, number, mount))
-        older = recent[0] if len(recent) == _ECHO_AFTER else make_lessons(FRESH, seed, number + 2**40, mount)
-        yield Lessons(*map(np.concatenate, zip(recent[-1], older, strict=True)))
+        recent.append(make_samples(FRESH, seed, number, mount))
+        older = recent[0] if len(recent) == _ECHO_AFTER else make_samples(FRESH, seed, number + 2**40, mount)
+        yield Samples(*map(np.concatenate, zip(recent[-1], older, strict=True)))
 
 
 def train(frames: int, seed: int, mount: Camera, device: torch.device) -> PerceptionNetwork:
@@ -80,8 +80,8 @@ def train(frames: int, seed: int, mount: Camera, device: torch.device) -> Percep
         for optimiser in optimisers
     ]
     recent: dict[str, float] = {}
-    for update, lessons in enumerate(itertools.islice(batches(seed, mount), updates), 1):
-        terms = losses(network, lessons, device)
+    for update, samples in enumerate(itertools.islice(batches(seed, mount), updates), 1):
+        terms = losses(network, samples, device)
         network.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
         for optimiser, schedule in zip(optimisers, schedules, strict=True):

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from trundle.core.settings import Settings
-from trundle.tasks.lane.config import Hough
+from trundle.sensors.camera.config import Hough
 from trundle.tasks.task import Task, TaskConfig
 
 

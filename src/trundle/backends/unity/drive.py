@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trundle.backends.unity.client import UnityClient
-from trundle.backends.unity.course import Referee
+from trundle.backends.unity.referee import Referee
 from trundle.deploy.donkey import DonkeyPilot
 from trundle.tasks.lane.controls import STEP_S
 

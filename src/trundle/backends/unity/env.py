@@ -9,14 +9,14 @@ from gymnasium import spaces
 
 from trundle.backends.unity.client import Telemetry, UnityClient
 from trundle.backends.unity.config import UnitySettings
-from trundle.backends.unity.course import MAX_CTE, Referee
+from trundle.backends.unity.referee import MAX_CTE, Referee
 from trundle.core.errors import UserError
 from trundle.core.settings import build, refuse_unused
+from trundle.sensors.camera.detectors import hough_line
+from trundle.sensors.camera.perception import Perception
 from trundle.tasks.lane.config import LaneWeights
-from trundle.tasks.lane.controls import HISTORY, STEP_S, remember, to_command
-from trundle.tasks.lane.hough import find_line
-from trundle.tasks.lane.interface import GEOMETRY_BOUND, observation_space
-from trundle.tasks.lane.learned import Perception
+from trundle.tasks.lane.controls import COMMANDS, STEP_S, remember, to_command
+from trundle.tasks.lane.interface import layouts, observation_space
 from trundle.tasks.lane.rewards import donkey_reward, line_reward
 
 Observation = dict[str, np.ndarray]
@@ -41,11 +41,12 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
         self.render_mode = render_mode
         self.action_space = spaces.Box(-1.0, 1.0, (2,), np.float32)
         self.perception = Perception(self.settings.perception)
+        self.layouts = layouts(self.settings.observation == "pixels")
         self.observation_space: Any = observation_space(self.settings.observation == "pixels")
         self._address = self.settings.host, self.settings.port
         self._client: UnityClient | None = None
         self._frame: Telemetry | None = None
-        self._commands = np.zeros(2 * HISTORY, np.float32)
+        self._commands = np.zeros(COMMANDS.shape, np.float32)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -63,13 +64,13 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
         self._referee = Referee(client.scene, max_cte)
         self._steps = self._blind = 0
         self._commands[:] = 0.0
-        return self._look(self._frame)[0], {}
+        return self._observe(self._frame)[0], {}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if self._frame is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         if self._client is None:
-            return self._look(self._frame)[0], 0.0, False, True, {"outcome": "interrupted"}
+            return self._observe(self._frame)[0], 0.0, False, True, {"outcome": "interrupted"}
         steering, throttle = to_command(np.nan_to_num(action).clip(-1.0, 1.0))
         remember(self._commands, steering, throttle)
         try:
@@ -80,7 +81,7 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
             self._frame = None
             raise
         self._steps += 1
-        obs, column = self._look(frame)
+        obs, column = self._observe(frame)
         self._blind = self._blind + 1 if column is None and math.isnan(frame.cte) else 0
         # With extended telemetry off, only the picture can tell that the car has left the course.
         failure = self._referee.judge(frame) or ("off_course" if self._blind >= _BLIND_FRAMES else None)
@@ -114,19 +115,16 @@ class UnityEnv(gymnasium.Env[Observation, np.ndarray]):
         self._drivers[self._address] = self
         return self._client
 
-    def _look(self, frame: Telemetry) -> tuple[Observation, int | None]:
+    def _observe(self, frame: Telemetry) -> tuple[Observation, int | None]:
         """The observation, and the line's column in the picture."""
         settings, obs = self.settings, {"commands": self._commands.copy()}
         if settings.observation == "perception" or settings.detector == "learned":
-            percepts = self.perception.read(frame.image[None])
+            found = self.perception.read(frame.image[None])
         if settings.observation == "pixels":
             obs["image"] = frame.image.copy()
         else:
-            obs["geometry"] = percepts.geometry[0].clip(-GEOMETRY_BOUND, GEOMETRY_BOUND)
-        if settings.detector == "hough":
-            return obs, find_line(frame.image, settings.hough)
-        column = percepts.line()[0]
-        return obs, None if np.isnan(column) else int(column)
+            obs["geometry"] = found.geometry[0]
+        return obs, hough_line(frame.image, settings.hough) if settings.detector == "hough" else found.column()
 
     def _reward(self, frame: Telemetry, column: int | None, crashed: bool) -> float:
         speed = 0.0 if math.isnan(frame.speed) else frame.speed

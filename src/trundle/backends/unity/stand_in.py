@@ -14,7 +14,7 @@ import socketserver
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
@@ -27,13 +27,6 @@ SCENES = {"generated_track": "generated_track", "generated_road": "random"}
 _SEGMENT_M = 0.25
 _KEEP_ALIVE_S = 3.0
 _STALE_FRAMES = 3
-
-
-class Car(Protocol):
-    def reset(self) -> None: ...
-
-    def step(self, steering: float, throttle: float, brake: float) -> dict[str, Any]:
-        """Telemetry fields after 0.05 s, with `image` as an array."""
 
 
 class LaneCar:
@@ -53,6 +46,7 @@ class LaneCar:
         self._world.start(first_episode=self._episode)
 
     def step(self, steering: float, throttle: float, brake: float) -> dict[str, Any]:
+        """Telemetry fields after 0.05 s, with `image` as an array."""
         self._world.outcome[0] = 0
         self._world.state.speed *= 1.0 - 0.5 * brake
         self._world.step(np.array([[steering, 2.0 * throttle * (1.0 - brake) - 1.0]]))
@@ -83,7 +77,7 @@ class StandIn(socketserver.ThreadingTCPServer):
     def __init__(
         self,
         port: int = 0,
-        make_car: Callable[[str], Car] = LaneCar,
+        make_car: Callable[[str], LaneCar] = LaneCar,
         decimal_comma: bool = False,
         lockstep: bool = False,
     ) -> None:
@@ -116,7 +110,7 @@ class _Connection(socketserver.BaseRequestHandler):
 
     def handle(self) -> None:
         self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._car: Car | None = None
+        self._car: LaneCar | None = None
         self._pending = b""
         self._heard = self._due = time.monotonic()
         with contextlib.suppress(OSError):
@@ -198,13 +192,7 @@ class _Connection(socketserver.BaseRequestHandler):
             jpeg = io.BytesIO()
             Image.fromarray(self._telemetry["image"]).save(jpeg, "JPEG")
             self._telemetry["image"] = base64.b64encode(jpeg.getvalue()).decode()
-        self._send(
-            msg_type="telemetry",
-            steering_angle=steering,
-            throttle=throttle,
-            time=self._time,
-            **self._telemetry,
-        )
+        self._send(msg_type="telemetry", steering_angle=steering, throttle=throttle, time=self._time, **self._telemetry)
 
     def _send(self, **fields: Any) -> None:
         def text(value: Any) -> str:

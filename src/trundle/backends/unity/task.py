@@ -70,9 +70,7 @@ class UnitySimulator(Simulator[DonkeyConfig]):
     def finish_policy(self, model: Any) -> Any:
         if self.config.observation == "pixels":
             return model
-        from trundle.tasks.lane.joining import put_in_front
-
-        return put_in_front(self._env.perception.path, model)
+        return self._env.perception.prepend_to(model)
 
     def restore(self, snapshot: Mapping[str, Array]) -> bool:
         super().restore(snapshot)

@@ -14,11 +14,11 @@ from trundle.evaluate.video.movie import SUFFIXES, check_movie_path, write_movie
 from trundle.evaluate.video.window import Window
 from trundle.formats.frames import VIDEO_SUFFIXES, read_frames
 from trundle.formats.pictures import PICTURE_SUFFIXES
+from trundle.sensors.camera.detectors import make_detector
+from trundle.sensors.camera.features import ROW
 from trundle.tasks.lane.config import LaneConfig
 from trundle.tasks.lane.controls import STEP_S
-from trundle.tasks.lane.detectors import make_detector
 from trundle.tasks.lane.drawing import mark_line
-from trundle.tasks.lane.rewards import ROW
 
 ZOOM = 3
 
@@ -32,8 +32,6 @@ def detect(
     """Each frame's name and the line's column in it. Closing the window early leaves no frame out."""
     find = make_detector(detector, config.hough, config.perception)
     row = config.hough.row if detector == "hough" else ROW
-    if out is None and not show:
-        return [(name, find(image)) for name, image in read_frames(path)]
     if out is not None:
         _check_out(out, path)
     found = []

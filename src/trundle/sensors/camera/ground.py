@@ -1,70 +1,66 @@
 """The ground as a camera sees it: which point each pixel shows, where that is on the road, and its colour.
 
-Every inner loop runs along one `SCANLINE` in float32 with no branches, which lets LLVM use SIMD. The same
+Every inner loop runs along one `Scanline` in float32 with no branches, which lets LLVM use SIMD. The same
 one serves every row in turn, so that it stays in the CPU's nearest cache.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy import float32 as f32
 
+from trundle.core import records
 from trundle.core.jit import device, inline
-from trundle.core.portable import Array, Record
-from trundle.sensors.camera.lens import HEIGHT, WIDTH, relative
-from trundle.sensors.camera.looks import TILE
-
-View = tuple[float, float, float, float]
+from trundle.core.portable import Array
+from trundle.sensors.camera.appearance import TILE, Appearance
+from trundle.sensors.camera.lens import F32, HEIGHT, WIDTH, Lens, View, relative
 
 SIGHT = 9.0
 """Metres beyond which neither road nor props are drawn. The road is two pixels below the horizon there."""
 
-_PER_PIXEL = (
-    "ahead",  # m, of the ground point in the camera's frame
-    "left",
-    "slope",  # of the ray, positive up
-    "nearest",  # m², squared distance to the centre line
-    "along",  # m along the road
-    "half_width",  # m, of the road on this side
-    "footprint",  # m that the pixel spans across the road
-    "grain",  # brightness
-    "patch",  # noise, in standard deviations
-    "shade",  # 0..1
-    "line_paint",  # the share of the pixel that each covers
-    "edge_paint",
-    "asphalt",
-    "bearing",  # texels round the backdrop; this and the next hold for every row
-    "skyline",  # the backdrop's top, as a slope
-)
-SCANLINE = np.dtype(
-    [
-        ("rgb", f32, (3, WIDTH)),
-        *((name, f32, (WIDTH,)) for name in _PER_PIXEL),
-        ("texels", np.uint32, (3, WIDTH)),  # where its noise is read
-        ("noise", np.int8, (4, WIDTH)),
-        ("near", f32),  # the least and greatest `ahead`
-        ("far", f32),
-        ("summit", f32),  # the greatest `skyline`
-    ]
-)
+_PIXELS = records.array(WIDTH, "f4")
 
-SEGMENT = np.dtype(
-    [
-        (name, f32)
-        for name in (
-            "ahead",  # m, of its first point in the camera's frame
-            "left",
-            "dx",  # its direction, as a unit vector
-            "dy",
-            "length",  # m
-            "start",  # m along the road
-            "left_width",  # m
-            "right_width",
-            "near",  # m ahead between which its slice of road lies
-            "far",
-        )
-    ]
-)
+
+class Row(records.Record):
+    rgb: Array = records.array((3, WIDTH), "f4")
+
+
+class Scanline(Row):
+    ahead: Array = _PIXELS  # m, of the ground point in the camera's frame
+    left: Array = _PIXELS
+    elevation: Array = _PIXELS  # of the ray: its rise for each metre of depth
+    nearest: Array = _PIXELS  # m², squared distance to the centre line
+    along: Array = _PIXELS  # m along the road
+    half_width: Array = _PIXELS  # m, of the road on this side
+    footprint: Array = _PIXELS  # m that the pixel spans across the road
+    grain: Array = _PIXELS  # brightness
+    patch: Array = _PIXELS  # noise, in standard deviations
+    shade: Array = _PIXELS  # 0..1
+    line_paint: Array = _PIXELS  # the share of the pixel that each covers
+    edge_paint: Array = _PIXELS
+    asphalt: Array = _PIXELS
+    bearing: Array = _PIXELS  # texels round the backdrop; this and the next hold for every row
+    skyline: Array = _PIXELS  # the elevation of the backdrop's top
+    texels: Array = records.array((3, WIDTH), "u4")  # where its noise is read
+    noise: Array = records.array((4, WIDTH), "i1")
+    near: float = F32  # the least and greatest `ahead`
+    far: float = F32
+    summit: float = F32  # the greatest `skyline`
+
+
+class Segment(records.Record):
+    ahead: float = F32  # m, of its first point in the camera's frame
+    left: float = F32
+    dx: float = F32  # its direction, as a unit vector
+    dy: float = F32
+    length: float = F32  # m
+    start: float = F32  # m along the road
+    left_width: float = F32  # m
+    right_width: float = F32
+    near: float = F32  # m ahead between which its slice of road lies
+    far: float = F32
+
 
 ZERO, HALF, ONE = f32(0.0), f32(0.5), f32(1.0)
 _NOWHERE = f32(100.0)
@@ -91,7 +87,7 @@ def texel(texture: Array, u: f32, v: f32) -> f32:
 
 
 @device
-def cast_rays(line: Record, lens: Record, row: int) -> None:
+def cast_rays(line: Scanline, lens: Lens, row: int) -> None:
     pitch_cos, pitch_sin = f32(math.cos(lens.pitch)), f32(math.sin(lens.pitch))
     roll_cos, roll_sin = f32(math.cos(lens.roll)), f32(math.sin(lens.roll))
     per_pixel, barrel, height = ONE / lens.focal, lens.barrel, lens.height
@@ -103,7 +99,7 @@ def cast_rays(line: Record, lens: Record, row: int) -> None:
         down = pitch_sin + below * pitch_cos
         reach = height / (down if down > f32(1e-3) else f32(1e-3))
         line.ahead[c], line.left[c] = reach * (pitch_cos - below * pitch_sin), -reach * right
-        line.slope[c] = -down
+        line.elevation[c] = -down
     near = far = line.ahead[WIDTH - 1]
     for c in range(0, WIDTH, 8):
         near, far = min(near, line.ahead[c]), max(far, line.ahead[c])
@@ -111,19 +107,19 @@ def cast_rays(line: Record, lens: Record, row: int) -> None:
 
 
 @device
-def gather_segments(segments: Array, look: Record, view: View, road: Array, spacing: float) -> int:
-    """Fill `segments` with the stretches of road in sight, and count them."""
+def gather_segments(out: Sequence[Segment], appearance: Appearance, view: View, road: Array, spacing: float) -> int:
+    """Fill `out` with the stretches of road in sight, and count them."""
     count = 0
     for index in range(len(road) - 1):
         x0, y0 = relative(view, road[index, 0], road[index, 1])
         if not (-2.0 < x0 < SIGHT and abs(y0) < min(SIGHT, 3.0 * x0 + 5.0)):
             continue
         x1, y1 = relative(view, road[index + 1, 0], road[index + 1, 1])
-        segment, length = segments[count], math.sqrt((x1 - x0) ** 2 + (y1 - y0) ** 2) + 1e-6
+        segment, length = out[count], math.sqrt((x1 - x0) ** 2 + (y1 - y0) ** 2) + 1e-6
         segment.ahead, segment.left, segment.length, segment.start = x0, y0, length, index * spacing
         segment.dx, segment.dy = (x1 - x0) / length, (y1 - y0) / length
-        segment.left_width = road[index, 2] * look.road_scale
-        segment.right_width = road[index, 3] * look.road_scale
+        segment.left_width = road[index, 2] * appearance.road_scale
+        segment.right_width = road[index, 3] * appearance.road_scale
         # The slice of road that this segment owns fans out in a bend.
         fan = (max(segment.left_width, segment.right_width) + 0.1) * (abs(y1 - y0) / spacing + 0.12)
         segment.near, segment.far = min(x0, x1) - fan, max(x0, x1) + fan
@@ -132,7 +128,7 @@ def gather_segments(segments: Array, look: Record, view: View, road: Array, spac
 
 
 @device
-def find_road(line: Record, lens: Record, segments: Array) -> None:
+def find_road(line: Scanline, lens: Lens, segments: Sequence[Segment]) -> None:
     """Give each pixel its place on the nearest stretch of road."""
     for c in range(WIDTH):
         line.nearest[c], line.along[c], line.half_width[c], line.footprint[c] = _NOWHERE, ZERO, ONE, ONE
@@ -147,7 +143,7 @@ def find_road(line: Record, lens: Record, segments: Array) -> None:
 
 
 @inline
-def _claim(line: Record, segment: Record, per_height: f32) -> None:
+def _claim(line: Scanline, segment: Segment, per_height: f32) -> None:
     x0, y0, dx, dy, start = segment.ahead, segment.left, segment.dx, segment.dy, segment.start
     left, right, half = segment.left_width, segment.right_width, HALF * segment.length
     reach = max(left, right) + f32(0.2)
@@ -169,18 +165,18 @@ def _claim(line: Record, segment: Record, per_height: f32) -> None:
 
 
 @device
-def _stripe(distance: f32, width: f32, per_footprint: f32) -> f32:
+def _stripe(distance: f32, width: float, per_footprint: f32) -> f32:
     """The share of a pixel that a stripe covers, when their centres are `distance` apart."""
     inside = unit((HALF * width - abs(distance)) * per_footprint + HALF)
-    most = width * per_footprint
+    most = per_footprint * width
     return inside if inside < most else most
 
 
 @device
-def paint_ground(line: Record, look: Record, view: View, texture: Array) -> None:
-    shift = f32(look.key % np.uint64(TILE) + np.uint64(64 * TILE))
+def paint_ground(line: Scanline, appearance: Appearance, view: View, texture: Array) -> None:
+    shift = f32(appearance.key % np.uint64(TILE) + np.uint64(64 * TILE))
     x0, y0, cos, sin = f32(view[0]), f32(view[1]), f32(view[2]), f32(view[3])
-    fine, broad, leafy = look.grain_scale, look.patch_scale, look.shadow_scale
+    fine, broad, leafy = appearance.grain_scale, appearance.patch_scale, appearance.shadow_scale
     for c in range(WIDTH):
         x = x0 + line.ahead[c] * cos - line.left[c] * sin
         y = y0 + line.ahead[c] * sin + line.left[c] * cos
@@ -191,10 +187,10 @@ def paint_ground(line: Record, look: Record, view: View, texture: Array) -> None
         for layer in range(3):
             line.noise[layer, c] = texture[line.texels[layer, c]]
 
-    width, edge_width, edge_place = look.line_width, look.edge_width, look.edge_place
-    per_period, duty, wear, grain = ONE / look.dash_period, look.dash_duty, look.wear, look.grain
-    level, sharpness = look.shadow_level, look.shadow_edge
-    dash_edge = look.dash_period * look.lens.focal * look.lens.height
+    width, edge_width, edge_place = appearance.line_width, appearance.edge_width, appearance.edge_place
+    per_period, duty, wear = ONE / appearance.dash_period, appearance.dash_duty, appearance.wear
+    grain, level, sharpness = appearance.grain, appearance.shadow_level, appearance.shadow_edge
+    dash_edge = appearance.dash_period * appearance.lens.focal * appearance.lens.height
     solid = ONE if duty >= ONE else ZERO
     for c in range(WIDTH):
         distance, ahead = f32(math.sqrt(line.nearest[c])), line.ahead[c]
@@ -203,9 +199,8 @@ def paint_ground(line: Record, look: Record, view: View, texture: Array) -> None
         line.patch[c] = f32(line.noise[1, c]) * PER_LEVEL
         phase = line.along[c] * per_period
         phase -= np.floor(phase)
-        dash = unit(
-            (HALF * duty - abs(phase - HALF)) * dash_edge / (ahead * ahead + f32(0.1)) + HALF + solid * _NOWHERE
-        )
+        inside = (HALF * duty - abs(phase - HALF)) * dash_edge / (ahead * ahead + f32(0.1))
+        dash = unit(inside + HALF + solid * _NOWHERE)
         fresh = ONE - wear * unit(speck + HALF)
         line.line_paint[c] = _stripe(distance, width, per_footprint) * dash * fresh
         line.edge_paint[c] = _stripe(distance - edge_place * line.half_width[c], edge_width, per_footprint) * fresh
@@ -214,14 +209,10 @@ def paint_ground(line: Record, look: Record, view: View, texture: Array) -> None
         line.grain[c] = ONE + grain * speck / (ONE + HALF * abs(ahead))
 
     for channel in range(3):
-        verge, patch, road, stain = (
-            look.verge[channel],
-            look.patch[channel],
-            look.road[channel],
-            look.stain[channel],
-        )
-        edge, paint, shadow = look.edge[channel], look.line[channel], look.shadow[channel]
-        horizon, haze, out = look.horizon[channel], look.haze, line.rgb[channel]
+        verge, patch = appearance.verge[channel], appearance.patch[channel]
+        road, stain = appearance.road[channel], appearance.stain[channel]
+        edge, paint, shadow = appearance.edge[channel], appearance.line[channel], appearance.shadow[channel]
+        horizon, haze, out = appearance.horizon[channel], appearance.haze, line.rgb[channel]
         for c in range(WIDTH):
             colour = verge + (patch - verge) * unit((line.patch[c] - f32(0.7)) * f32(5.0))
             surface = road + (stain - road) * unit(line.patch[c] * f32(0.3) + HALF)

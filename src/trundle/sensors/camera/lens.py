@@ -2,46 +2,44 @@
 
 import math
 
-import numpy as np
-
+from trundle.core import records
+from trundle.core.geometry import to_frame
 from trundle.core.jit import device
-from trundle.core.portable import Record
+from trundle.worlds.tracks.road import Pose
 
 WIDTH, HEIGHT = 160, 120
 
-LENS = np.dtype(
-    [
-        ("forward", np.float32),  # m ahead of the car's centre
-        ("height", np.float32),  # m above the ground
-        ("pitch", np.float32),  # rad, positive down
-        ("roll", np.float32),  # rad
-        ("yaw", np.float32),  # rad, positive left
-        ("focal", np.float32),  # px
-        ("barrel", np.float32),  # a pixel r focal lengths from the centre sees along r (1 + barrel r²)
-    ]
-)
+F32 = records.array((), "f4")
+"""The type of a field that the renderer's SIMD loops read."""
+
+View = tuple[float, float, float, float]
+"""A place on the ground, and the cosine and sine of a heading."""
+
+
+class Lens(records.Record):
+    forward: float = F32  # m ahead of the car's centre
+    height: float = F32  # m above the ground
+    pitch: float = F32  # rad, positive down
+    roll: float = F32  # rad
+    yaw: float = F32  # rad, positive left
+    focal: float = F32  # px
+    barrel: float = F32  # a pixel r focal lengths from the centre sees along r (1 + barrel r²)
 
 
 @device
-def eye(lens: Record, x: float, y: float, heading: float) -> tuple[float, float, float, float]:
-    """The camera's place on the ground, and the cosine and sine of its heading, given the car's pose."""
-    return (
-        x + lens.forward * math.cos(heading),
-        y + lens.forward * math.sin(heading),
-        math.cos(heading + lens.yaw),
-        math.sin(heading + lens.yaw),
-    )
+def camera_view(lens: Lens, car: Pose) -> View:
+    x, y = car.x + lens.forward * math.cos(car.heading), car.y + lens.forward * math.sin(car.heading)
+    return x, y, math.cos(car.heading + lens.yaw), math.sin(car.heading + lens.yaw)
 
 
 @device
-def relative(view: tuple[float, float, float, float], x: float, y: float) -> tuple[float, float]:
-    """How far a point lies ahead of a view (x, y, cosine, sine) and to its left, in metres."""
-    dx, dy = x - view[0], y - view[1]
-    return dx * view[2] + dy * view[3], dy * view[2] - dx * view[3]
+def relative(view: View, x: float, y: float) -> tuple[float, float]:
+    """How far a point lies ahead of a view and to its left, in metres."""
+    return to_frame(x - view[0], y - view[1], view[2], view[3])
 
 
 @device
-def project(lens: Record, ahead: float, left: float, up: float) -> tuple[float, float, float]:
+def project(lens: Lens, ahead: float, left: float, up: float) -> tuple[float, float, float]:
     """The column, row and depth (m) of a point. Whole numbers are pixel centres; depth <= 0 is behind."""
     cos, sin = math.cos(lens.pitch), math.sin(lens.pitch)
     depth = ahead * cos + (lens.height - up) * sin

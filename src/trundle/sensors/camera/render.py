@@ -2,60 +2,36 @@
 
 import functools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy import float32 as f32
 
-from trundle.core import threads
+from trundle.core import records, threads
 from trundle.core.jit import borrow, device, kernel
-from trundle.core.portable import Array, Record
-from trundle.sensors.camera.ground import (
-    HALF,
-    ONE,
-    SCANLINE,
-    SEGMENT,
-    View,
-    cast_rays,
-    find_road,
-    gather_segments,
-    paint_ground,
-    unit,
-)
-from trundle.sensors.camera.lens import HEIGHT, WIDTH, eye
-from trundle.sensors.camera.looks import noise_texture
-from trundle.sensors.camera.scenery import MAX_PROPS, PROP, gather_props, paint_backdrop, paint_props, trace_skyline
+from trundle.core.portable import Array
+from trundle.sensors.camera import ground, scenery
+from trundle.sensors.camera.appearance import Appearance, noise_texture
+from trundle.sensors.camera.ground import HALF, ONE, Row, Scanline, Segment, unit
+from trundle.sensors.camera.lens import HEIGHT, WIDTH, View, camera_view
+from trundle.worlds.tracks.road import POSE, Course, Pose
 
-MAX_CONES = 16
 
-SHOT = np.dtype(
-    [
-        ("x", np.float64),  # m, the car's centre
-        ("y", np.float64),
-        ("heading", np.float64),
-        ("road", np.int64),  # which of the roads
-        ("points", np.int64),  # how many of its rows are used
-        ("spacing", np.float64),  # m between them
-        ("frame", np.int64),  # picks the sensor's noise
-        ("cone_count", np.int64),
-        ("cones", np.float64, (MAX_CONES, 3)),  # x, y, radius
-    ]
-)
+class _Sensor(records.Record):
+    padded: Array = records.array((3, WIDTH + 16), "f4")
+    levels: Array = records.array((3, WIDTH), "i4")
+
 
 _SPECKLES = 1 << 14
-_ROW = np.dtype([("rgb", f32, (3, WIDTH))])
-_SENSOR = np.dtype([("padded", f32, (3, WIDTH + 16)), ("levels", np.int32, (3, WIDTH))])
+_SCANLINE, _SENSOR, _ROW, _SEGMENT, _PROP = map(records.dtype, (Scanline, _Sensor, Row, Segment, scenery.Prop))
 
 
-def render(shots: Array, looks: Array, roads: Array, out: Array | None = None) -> Array:
-    """Take each `SHOT` with its `LOOK`, and return (n, 120, 160, 3) uint8 RGB pictures.
-
-    `roads` is (any, points, 4) float32: evenly spaced x, y of the centre line and the road's width to its
-    left and right, in metres. A loop repeats its first point.
-    """
-    out = np.empty((len(shots), HEIGHT, WIDTH, 3), np.uint8) if out is None else out
-    flat = out.reshape(len(shots), HEIGHT, WIDTH * 3)
-    arguments = np.asarray(shots), np.asarray(looks), roads, noise_texture(), _speckles(), flat
-    threads.split(_render, len(shots), *arguments, grain=2)
+def render(cars: Array, frames: Array, courses: Array, appearances: Array, roads: Array, out: Array) -> Array:
+    """Fill `out`, (n, 120, 160, 3) uint8 RGB, from n `Pose`s, `Course`s and `Appearance`s. `frames` seed the noise."""
+    # Bare poses, or Numba would compile the renderer again for each record that extends them.
+    shots = cars[list(POSE.names or ())].astype(POSE), frames.copy(), courses, appearances, roads
+    threads.split(_render, len(cars), shots, noise_texture(), _speckles(), out.reshape(-1, HEIGHT, 3 * WIDTH), grain=2)
     return out
 
 
@@ -65,41 +41,38 @@ def _speckles() -> Array:
 
 
 @kernel
-def _render(
-    first: int,
-    stop: int,
-    shots: Array,
-    looks: Array,
-    roads: Array,
-    texture: Array,
-    speckles: Array,
-    out: Array,
-) -> None:
-    line, sensor, rows = np.zeros(1, SCANLINE), np.zeros(1, _SENSOR), np.zeros(HEIGHT, _ROW)
-    segments, props = np.zeros(roads.shape[1], SEGMENT), np.zeros(MAX_PROPS, PROP)
+def _render(first: int, stop: int, shots: tuple[Array, ...], texture: Array, speckles: Array, out: Array) -> None:
+    cars, frames, courses, appearances, roads = shots
+    line, sensor = np.zeros(1, _SCANLINE), np.zeros(1, _SENSOR)
+    rows: Any = np.zeros(HEIGHT, _ROW)
+    segments: Any = np.zeros(roads.shape[1], _SEGMENT)
+    props: Any = np.zeros(scenery.MAX_PROPS, _PROP)
     texture, speckles, out = borrow(texture), borrow(speckles), borrow(out)
     for index in range(first, stop):
-        shot, look = shots[index], looks[index]
-        road = roads[shot.road, : shot.points]
-        view = eye(look.lens, shot.x, shot.y, shot.heading)
-        count = gather_segments(segments, look, view, road, shot.spacing)
-        _paint_scene(rows, line[0], look, view, segments[:count], texture)
-        count = gather_props(props, look, view, road, shot.spacing, shot.cones[: shot.cone_count])
-        paint_props(rows, look.lens, props[:count], texture)
-        _add_glare(rows, look, shot.heading)
-        _expose(rows, sensor[0], look, speckles, shot.frame, out[index])
+        car: Pose = cars[index]
+        course: Course = courses[index]
+        appearance: Appearance = appearances[index]
+        road, view = roads[course.road, : course.points], camera_view(appearance.lens, car)
+        count = ground.gather_segments(segments, appearance, view, road, course.spacing)
+        _paint_scene(rows, line[0], appearance, view, segments[:count], texture)
+        count = scenery.gather_props(props, appearance, view, road, course)
+        scenery.paint_props(rows, appearance.lens, props[:count], texture)
+        _add_glare(rows, appearance, car.heading)
+        _expose(rows, sensor[0], appearance, speckles, frames[index], out[index])
 
 
 @device
-def _paint_scene(rows: Array, line: Record, look: Record, view: View, segments: Array, texture: Array) -> None:
-    trace_skyline(line, look, view, texture)
+def _paint_scene(
+    rows: Sequence[Row], line: Scanline, appearance: Appearance, view: View, segments: Sequence[Segment], texture: Array
+) -> None:
+    scenery.trace_skyline(line, appearance, view, texture)
     for row in range(HEIGHT):
-        cast_rays(line, look.lens, row)
-        if line.near < look.backdrop_range * 1.5:
-            find_road(line, look.lens, segments)
-            paint_ground(line, look, view, texture)
-        if line.far >= look.backdrop_range:
-            paint_backdrop(line, look, texture)
+        ground.cast_rays(line, appearance.lens, row)
+        if line.near < appearance.backdrop_range * 1.5:
+            ground.find_road(line, appearance.lens, segments)
+            ground.paint_ground(line, appearance, view, texture)
+        if line.far >= appearance.backdrop_range:
+            scenery.paint_backdrop(line, appearance, texture)
         kept = rows[row]
         for channel in range(3):
             for c in range(WIDTH):
@@ -107,11 +80,11 @@ def _paint_scene(rows: Array, line: Record, look: Record, view: View, segments: 
 
 
 @device
-def _add_glare(rows: Array, look: Record, heading: float) -> None:
+def _add_glare(rows: Sequence[Row], appearance: Appearance, heading: float) -> None:
     """Lamps mirrored in a shiny floor."""
     profile = np.empty(WIDTH, f32)
-    for spot in range(len(look.glare)):
-        bearing, middle, half_width, half_height, strength = look.glare[spot]
+    for spot in range(len(appearance.glare)):
+        bearing, middle, half_width, half_height, strength = appearance.glare[spot]
         if strength <= 0.0:
             continue
         # Twice in each half turn, so that one is usually in view.
@@ -127,12 +100,14 @@ def _add_glare(rows: Array, look: Record, heading: float) -> None:
 
 
 @device
-def _expose(rows: Array, sensor: Record, look: Record, speckles: Array, frame: int, out: Array) -> None:
+def _expose(
+    rows: Sequence[Row], sensor: _Sensor, appearance: Appearance, speckles: Array, frame: int, out: Array
+) -> None:
     """Blur, darken the corners, add noise and round to bytes."""
-    beside, apart = look.blur[0] * f32(0.24), look.blur[0] * look.blur[0] * f32(0.12)
+    beside, apart = appearance.blur[0] * f32(0.24), appearance.blur[0] * appearance.blur[0] * f32(0.12)
     middle = ONE - f32(2.0) * (beside + apart)
-    vertical, veil, noise = look.blur[1] * f32(0.3), look.veil, look.noise
-    luck = look.key + np.uint64(frame) * np.uint64(0x9E3779B97F4A7C15)
+    vertical, veil, noise = appearance.blur[1] * f32(0.3), appearance.veil, appearance.noise
+    bits = appearance.key + np.uint64(frame) * np.uint64(0x9E3779B97F4A7C15)
     for row in range(HEIGHT):
         above, here, below = rows[max(row - 1, 0)], rows[row], rows[min(row + 1, HEIGHT - 1)]
         for channel in range(3):
@@ -144,9 +119,10 @@ def _expose(rows: Array, sensor: Record, look: Record, speckles: Array, frame: i
             padded[WIDTH + 2] = padded[WIDTH + 3] = padded[WIDTH + 1]
         rise = f32((row - HEIGHT / 2) ** 2)
         for channel in range(3):
-            luck = luck * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            first = (luck >> np.uint64(40)) % np.uint64(_SPECKLES)
-            gain, vignette, padded = look.gain[channel], look.vignette[channel] * f32(1e-4), sensor.padded[channel]
+            bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            first = (bits >> np.uint64(40)) % np.uint64(_SPECKLES)
+            gain, padded = appearance.gain[channel], sensor.padded[channel]
+            vignette = appearance.vignette[channel] * f32(1e-4)
             for c in range(WIDTH):
                 value = middle * padded[c + 2] + beside * (padded[c + 1] + padded[c + 3])
                 value += apart * (padded[c] + padded[c + 4])

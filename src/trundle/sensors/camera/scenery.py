@@ -1,63 +1,65 @@
 """What stands above the ground in a picture: sky, backdrop, cones and clutter."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy import float32 as f32
 
+from trundle.core import records
 from trundle.core.jit import device
-from trundle.core.portable import Array, Record
+from trundle.core.portable import Array
 from trundle.core.rng import uniform
-from trundle.sensors.camera.ground import HALF, ONE, PER_LEVEL, SIGHT, View, texel, texel_index, unit
-from trundle.sensors.camera.lens import HEIGHT, WIDTH, project, relative
-from trundle.sensors.camera.looks import TILE
+from trundle.sensors.camera.appearance import TILE, Appearance
+from trundle.sensors.camera.ground import HALF, ONE, PER_LEVEL, SIGHT, Row, Scanline, texel, texel_index, unit
+from trundle.sensors.camera.lens import F32, HEIGHT, WIDTH, Lens, View, project, relative
+from trundle.worlds.tracks.road import Course
 
 CONE, BOX, TREE, BALL = range(4)
 MAX_PROPS = 96
 
-PROP = np.dtype(
-    [
-        ("ahead", f32),  # m, in the camera's frame
-        ("left", f32),
-        ("radius", f32),
-        ("height", f32),
-        ("colour", f32, (3,)),
-        ("band", f32),  # whiteness of a stripe round it
-        ("shape", np.int32),
-    ]
-)
+
+class Prop(records.Record):
+    ahead: float = F32  # m, in the camera's frame
+    left: float = F32
+    radius: float = F32
+    height: float = F32
+    colour: Array = records.array(3, "f4")
+    band: float = F32  # whiteness of a stripe round it
+    shape: int = records.array((), "i4")
 
 
 @device
-def trace_skyline(line: Record, look: Record, view: View, texture: Array) -> None:
-    heading, shift = math.atan2(view[3], view[2]), f32(look.key % np.uint64(TILE))
+def trace_skyline(line: Scanline, appearance: Appearance, view: View, texture: Array) -> None:
+    heading, shift = math.atan2(view[3], view[2]), f32(appearance.key % np.uint64(TILE))
     line.summit = -np.inf
     for c in range(WIDTH):
-        turns = (heading + math.atan((WIDTH / 2 - c) / look.lens.focal)) / math.tau + 1.0
-        line.bearing[c] = turns * TILE * look.backdrop_scale[0]
-        line.skyline[c] = look.skyline * (ONE + look.skyline_ragged * texel(texture, line.bearing[c], shift))
+        turns = (heading + math.atan((WIDTH / 2 - c) / appearance.lens.focal)) / math.tau + 1.0
+        line.bearing[c] = turns * TILE * appearance.backdrop_scale[0]
+        ragged = appearance.skyline_ragged * texel(texture, line.bearing[c], shift)
+        line.skyline[c] = appearance.skyline * (ONE + ragged)
         line.summit = max(line.summit, line.skyline[c])
 
 
 @device
-def paint_backdrop(line: Record, look: Record, texture: Array) -> None:
+def paint_backdrop(line: Scanline, appearance: Appearance, texture: Array) -> None:
     """Paint the sky and whatever is too far to move as the car does, over the far ground."""
-    end, lamps = look.backdrop_range, look.lamps
+    end, lamps = appearance.backdrop_range, appearance.lamps
     for channel in range(3):
-        horizon, zenith, out = look.horizon[channel], look.zenith[channel], line.rgb[channel]
+        horizon, zenith, out = appearance.horizon[channel], appearance.zenith[channel], line.rgb[channel]
         for c in range(WIDTH):
-            sky = horizon + (zenith - horizon) * unit(line.slope[c] * f32(3.0))
+            sky = horizon + (zenith - horizon) * unit(line.elevation[c] * f32(3.0))
             out[c] = out[c] if line.ahead[c] < end else sky
-    if min(line.slope[0], line.slope[WIDTH // 2], line.slope[WIDTH - 1]) > line.summit + f32(0.05):
+    if min(line.elevation[0], line.elevation[WIDTH // 2], line.elevation[WIDTH - 1]) > line.summit + f32(0.05):
         return
-    rise, shift = look.backdrop_scale[1] * f32(TILE), f32(look.key % np.uint64(TILE)) + f32(TILE)
+    rise, shift = appearance.backdrop_scale[1] * f32(TILE), f32(appearance.key % np.uint64(TILE)) + f32(TILE)
     for c in range(WIDTH):
-        across, up = line.bearing[c], line.slope[c] * rise + shift
+        across, up = line.bearing[c], line.elevation[c] * rise + shift
         line.texels[0, c], line.texels[1, c] = texel_index(across, up), texel_index(up + up, across + across)
     for c in range(WIDTH):
         line.noise[0, c], line.noise[1, c] = texture[line.texels[0, c]], texture[line.texels[1, c]]
     for channel in range(3):
-        out, shades = line.rgb[channel], look.backdrop[:, channel]
+        out, shades = line.rgb[channel], appearance.backdrop[:, channel]
         first, second, third, fourth = shades[0], shades[1], shades[2], shades[3]
         for c in range(WIDTH):
             shade = (f32(line.noise[0, c]) * PER_LEVEL * f32(0.3) + HALF) * f32(3.99)
@@ -66,7 +68,7 @@ def paint_backdrop(line: Record, look: Record, texture: Array) -> None:
             colour = colour if shade < f32(3.0) else fourth
             detail = f32(line.noise[1, c]) * PER_LEVEL
             lit = f32(1.3) if detail > lamps else colour * (ONE + f32(0.25) * detail)
-            out[c] = lit if (line.ahead[c] >= end) & (line.slope[c] < line.skyline[c]) else out[c]
+            out[c] = lit if (line.ahead[c] >= end) & (line.elevation[c] < line.skyline[c]) else out[c]
 
 
 @device
@@ -75,34 +77,34 @@ def _in_sight(ahead: float, left: float) -> bool:
 
 
 @device
-def gather_props(props: Array, look: Record, view: View, road: Array, spacing: float, cones: Array) -> int:
+def gather_props(props: Sequence[Prop], appearance: Appearance, view: View, road: Array, course: Course) -> int:
     """Fill `props` with the cones and the clutter in sight, and count them.
 
-    Clutter is stored nowhere: each half metre of road draws its prop anew from the look's key.
+    Clutter is stored nowhere: each half metre of road draws its prop anew from the appearance's key.
     """
-    count = 0
-    for cone in range(len(cones)):
+    count, cones, spacing = 0, course.cones, course.spacing
+    for cone in range(course.cone_count):
         ahead, left = relative(view, cones[cone, 0], cones[cone, 1])
         if _in_sight(ahead, left) and count < len(props):
             prop = props[count]
-            prop.ahead, prop.left, prop.radius, prop.height = ahead, left, cones[cone, 2], look.cone_height
-            prop.shape, prop.band = CONE, look.cone_band
+            prop.ahead, prop.left, prop.radius, prop.height = ahead, left, cones[cone, 2], appearance.cone_height
+            prop.shape, prop.band = CONE, appearance.cone_band
             for channel in range(3):
-                prop.colour[channel] = look.cone[channel]
+                prop.colour[channel] = appearance.cone[channel]
             count += 1
-    stream, dice = np.empty(1, np.uint64), np.empty(9)
-    for index in range(0, len(road) - 1 if look.clutter > 0 else 0, max(1, int(0.5 / spacing + 0.5))):
+    rng, draws = np.empty(1, np.uint64), np.empty(9)
+    for index in range(0, len(road) - 1 if appearance.clutter > 0 else 0, max(1, int(0.5 / spacing + 0.5))):
         if count == len(props) or abs(road[index, 0] - view[0]) + abs(road[index, 1] - view[1]) > 2 * SIGHT:
             continue
-        stream[0] = look.key + np.uint64(index)
-        for die in range(len(dice)):
-            dice[die] = uniform(stream, 0.0, 1.0)
-        if dice[0] > look.clutter:
+        rng[0] = appearance.key + np.uint64(index)
+        for draw in range(len(draws)):
+            draws[draw] = uniform(rng, 0.0, 1.0)
+        if draws[0] > appearance.clutter:
             continue
         prop = props[count]
-        _invent(prop, dice)
-        clear = max(road[index, 2], road[index, 3]) * look.road_scale + prop.radius
-        aside = math.copysign(clear + 0.05 + 10.0 * (dice[1] - 0.5) ** 2, dice[1] - 0.5) / spacing
+        _random_prop(prop, draws)
+        clear = max(road[index, 2], road[index, 3]) * appearance.road_scale + prop.radius
+        aside = math.copysign(clear + 0.05 + 10.0 * (draws[1] - 0.5) ** 2, draws[1] - 0.5) / spacing
         x = road[index, 0] - aside * (road[index + 1, 1] - road[index, 1])
         y = road[index, 1] + aside * (road[index + 1, 0] - road[index, 0])
         prop.ahead, prop.left = relative(view, x, y)
@@ -120,29 +122,22 @@ def _off_road(road: Array, x: float, y: float, clearance: float) -> bool:
 
 
 @device
-def _invent(prop: Record, dice: Array) -> None:
-    prop.shape, prop.band = int(dice[2] * 4), 0.0
-    prop.radius, prop.height = 0.04 + 0.3 * dice[3] ** 2, 0.08 + 1.2 * dice[4] ** 2
+def _random_prop(prop: Prop, draws: Array) -> None:
+    """A prop from nine uniform draws."""
+    prop.shape, prop.band, rgb = int(draws[2] * 4), 0.0, prop.colour
+    prop.radius, prop.height = 0.04 + 0.3 * draws[3] ** 2, 0.08 + 1.2 * draws[4] ** 2
     for channel in range(3):
-        prop.colour[channel] = (0.5 * dice[5 + channel] + 0.5 * dice[5]) ** 1.5
+        rgb[channel] = (0.5 * draws[5 + channel] + 0.5 * draws[5]) ** 1.5
     if prop.shape == TREE:
-        prop.radius, prop.height = 0.25 + 0.4 * dice[3], 0.8 + dice[4]
-        prop.colour[0], prop.colour[1], prop.colour[2] = (
-            0.1 + 0.25 * dice[5],
-            0.2 + 0.25 * dice[5],
-            0.15 * dice[6],
-        )
+        prop.radius, prop.height = 0.25 + 0.4 * draws[3], 0.8 + draws[4]
+        rgb[0], rgb[1], rgb[2] = 0.1 + 0.25 * draws[5], 0.2 + 0.25 * draws[5], 0.15 * draws[6]
     elif prop.shape == BOX:
-        prop.band = dice[8] if dice[8] > 0.6 else 0.0
+        prop.band = draws[8] if draws[8] > 0.6 else 0.0
     else:
-        prop.radius = 0.04 + 0.1 * dice[3]
-        prop.height = prop.radius * (3.0 if prop.shape == CONE else 0.8 + 1.2 * dice[4])
-    if prop.shape != TREE and dice[8] < 0.35:  # Red to yellow, to be taken for paint.
-        prop.colour[0], prop.colour[1], prop.colour[2] = (
-            0.7 + 0.3 * dice[5],
-            0.15 + 0.7 * dice[6],
-            0.25 * dice[7],
-        )
+        prop.radius = 0.04 + 0.1 * draws[3]
+        prop.height = prop.radius * (3.0 if prop.shape == CONE else 0.8 + 1.2 * draws[4])
+    if prop.shape != TREE and draws[8] < 0.35:  # Red to yellow, to be taken for paint.
+        rgb[0], rgb[1], rgb[2] = 0.7 + 0.3 * draws[5], 0.15 + 0.7 * draws[6], 0.25 * draws[7]
 
 
 @device
@@ -158,7 +153,7 @@ def _half_width(shape: int, up: float) -> float:
 
 
 @device
-def paint_props(rows: Array, lens: Record, props: Array, texture: Array) -> None:
+def paint_props(rows: Sequence[Row], lens: Lens, props: Sequence[Prop], texture: Array) -> None:
     """Paint props as cut-outs that face the camera, the farthest first."""
     for _ in range(len(props)):
         prop = props[0]
@@ -182,7 +177,7 @@ def paint_props(rows: Array, lens: Record, props: Array, texture: Array) -> None
 
 
 @device
-def _paint_span(row: Record, prop: Record, middle: float, half: float, up: float, texture: Array) -> None:
+def _paint_span(row: Row, prop: Prop, middle: float, half: float, up: float, texture: Array) -> None:
     white = prop.band if 0.45 < up < 0.65 else 0.0
     leaves = prop.shape == TREE and up > 0.3
     for c in range(max(0, int(middle - half)), min(WIDTH, int(middle + half + 2.0))):

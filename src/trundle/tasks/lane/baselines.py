@@ -1,12 +1,13 @@
-"""The classical line follower: steer by the detected column, at a steady throttle."""
+"""The classical line follower: steer by the detected column, at a steady throttle. It also runs on the car."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from trundle.core.portable import Array
-from trundle.tasks.lane.detectors import Detector, make_detector
-from trundle.tasks.task import Driver
+from trundle.sensors.camera.detectors import Detector, make_detector
 
 _GAIN = 1 / 25  # Steering for each pixel off centre.
 _THROTTLE = 0.5
@@ -21,7 +22,7 @@ def follow_line(detect: Detector, images: Array, commands: Array) -> Array:
     return np.stack([steering, np.full_like(steering, 2 * _THROTTLE - 1)], axis=1)
 
 
-def _follower(simulator: Any, name: str) -> Driver:
+def _follower(simulator: Any, name: str) -> Callable[[Any], Array]:
     detect = make_detector(name, simulator.config.hough, simulator.config.perception)
 
     def drive(simulator: Any) -> Array:
@@ -34,9 +35,4 @@ def _follower(simulator: Any, name: str) -> Driver:
     return drive
 
 
-def hough(simulator: Any) -> Driver:
-    return _follower(simulator, "hough")
-
-
-def learned(simulator: Any) -> Driver:
-    return _follower(simulator, "learned")
+hough, learned = partial(_follower, name="hough"), partial(_follower, name="learned")

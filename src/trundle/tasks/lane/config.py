@@ -7,8 +7,10 @@ from pydantic import Field, model_validator
 
 from trundle.core.settings import Settings
 from trundle.core.spans import Counts, Span
+from trundle.sensors.camera.config import Camera, Hough
 from trundle.tasks.lane.controls import HISTORY, STEP_S
 from trundle.tasks.task import Task, TaskConfig
+from trundle.worlds.tracks.config import Loops
 
 
 class Car(Settings):
@@ -38,49 +40,6 @@ class Car(Settings):
     @property
     def turning_radius(self) -> float:
         return self.wheelbase / math.tan(math.radians(self.max_steering_deg))
-
-
-class Camera(Settings):
-    """Takes 160 x 120 pictures."""
-
-    height: float = Field(0.21, ge=0.02, le=2)
-    """Above the road, in m."""
-    forward: float = Field(0.134, ge=-1, le=1)
-    """Ahead of the body's centre, in m."""
-    pitch_deg: float = Field(15.0, ge=-10, le=60)
-    """Positive looks down."""
-    roll_deg: float = Field(0.0, ge=-20, le=20)
-    """Positive turns the picture anticlockwise."""
-    yaw_deg: float = Field(0.0, ge=-30, le=30)
-    """Positive looks left."""
-    focal_px: float = Field(60.0, ge=40, le=400)
-    """80 / tan(half the horizontal field of view)."""
-    barrel: float = Field(0.0, ge=0, le=1)
-    """Wide-angle distortion: a pixel r focal lengths from the centre sees along r (1 + barrel r²)."""
-
-    def lens(self) -> tuple[float, ...]:
-        """The fields of `camera_lens.LENS`."""
-        angles = map(math.radians, (self.pitch_deg, self.roll_deg, self.yaw_deg))
-        return self.forward, self.height, *angles, self.focal_px, self.barrel
-
-
-class Loops(Settings):
-    """The shape of random tracks."""
-
-    length: Span = (20.0, 60.0)
-    """Of a lap, in m."""
-    min_radius: float = Field(1.0, ge=0.3)
-    """Of ordinary bends, in m."""
-    sharp_bends: int = Field(0, ge=0, le=6)
-    """Each track has from this many sharp bends to twice as many, each through more than 60°."""
-    sharp_radius: Span = (0.75, 0.9)
-    """In m."""
-
-    @model_validator(mode="after")
-    def _feasible(self) -> Self:
-        if self.length[0] < 5 or self.length[1] > 200 or self.sharp_radius[0] < 0.3:
-            raise ValueError("keep the length within 5 to 200 m, and sharp bends' radius at 0.3 m or more")
-        return self
 
 
 class Cones(Settings):
@@ -115,8 +74,8 @@ class Start(Settings):
     """From the line's direction."""
 
 
-class Roughen(Settings):
-    """Makes training worlds harder, for a policy that copes with more. Scores are not affected."""
+class Randomisation(Settings):
+    """Domain randomisation, which makes training worlds harder. Scores are not affected."""
 
     starts: float = Field(0.0, ge=0, le=1)
     """The share of episodes that start up to 0.4 m off the line and 40° askew."""
@@ -130,33 +89,6 @@ class Roughen(Settings):
     """Each lap gets up to this many more cones, as far as it has room."""
     cone_margin: float = Field(0.0, ge=0, le=0.5)
     """A car that comes this near a cone has hit it, in m."""
-
-
-class Hough(Settings):
-    """The `hough` detector. Hue runs from 0 to 179, as in OpenCV."""
-
-    hue: Counts = (14, 24)
-    """Of the mask."""
-    saturation: Counts = (100, 255)
-    """Of the mask."""
-    value: Counts = (70, 225)
-    """Of the mask."""
-    canny: Span = (50.0, 150.0)
-    """The edge finder's two thresholds."""
-    rho_px: float = Field(1.0, ge=0.1, le=50)
-    """The transform's step in distance."""
-    theta_deg: float = Field(1.0, ge=0.1, le=45)
-    """The transform's step in angle."""
-    votes: int = Field(10, ge=1, le=100_000)
-    """The transform's threshold."""
-    row: int = Field(110, ge=0, lt=120)
-    """Where the line's column is read."""
-
-    @model_validator(mode="after")
-    def _bytes(self) -> Self:
-        if max(*self.hue, *self.saturation, *self.value) > 255:
-            raise ValueError("keep hue, saturation and value within 0 to 255")
-        return self
 
 
 class LaneWeights(Settings):
@@ -206,16 +138,18 @@ class LaneConfig(TaskConfig):
     start: Start = Start()
     car: Car = Car()
     camera: Camera = Camera()
-    roughen: Roughen = Roughen()
+    roughen: Randomisation = Randomisation()
     hough: Hough = Hough()
     weights: LaneWeights = LaneWeights()
+
+    robot_settings = ("car", "camera")
 
     def unused(self) -> dict[str, str]:
         track, cones = self.track.lower(), self.cones.count[1] + self.roughen.cones
         of_cones = [f"cones.{name}" for name in Cones.model_fields if name != "count"]
         line_only, donkey_only = ["detector", "weights.line", "weights.crash"], ["max_cte", "weights.donkey"]
         # Later rows win. The baselines, which take pictures, read `hough` and `perception` whatever the reward.
-        rules = [
+        cases = [
             (track in ("random", "generated_track"), ["scale"], "track names no file to resize"),
             (not self.loops.sharp_bends, ["loops.sharp_radius"], "loops.sharp_bends is 0"),
             (track != "random", ["loops", "loops.sharp_radius"], "track is not random"),
@@ -228,7 +162,7 @@ class LaneConfig(TaskConfig):
             (self.reward != "donkey", donkey_only, "reward is not donkey"),
             (self.reward != "donkey" and not self.terms, ["lane_offset"], "reward is not donkey"),  # Terms read `cte`.
         ]
-        return {name: reason for applies, names, reason in rules if applies for name in names}
+        return {name: reason for applies, names, reason in cases if applies for name in names}
 
 
 TASK = Task(

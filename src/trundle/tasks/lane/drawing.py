@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 
 from trundle.core import canvas
-from trundle.core.portable import Array, Record
+from trundle.core.portable import Array
+from trundle.sensors.camera.features import ROW
 from trundle.tasks.lane.config import Car
-from trundle.tasks.lane.rewards import ROW
+from trundle.tasks.lane.state import CarState
 
 _GREEN: canvas.Colour = (0, 255, 0)
 _ASPHALT: canvas.Colour = (176, 180, 186)
@@ -27,7 +28,7 @@ def mark_line(picture: Array, column: float | None, row: int = ROW, zoom: int = 
     return marked
 
 
-def draw_world(road: Array, cones: Array, trail: Array, car: Record, body: Car, picture: Array) -> Array:
+def draw_world(road: Array, cones: Array, trail: Array, car: CarState, body: Car, picture: Array) -> Array:
     line, margin = road[:, :2].astype(float), float(road[:, 2:].max()) + 0.4
     low, high = line.min(axis=0) - margin, line.max(axis=0) + margin
     side = float((high - low).max())

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from trundle.core.layout import Layout
 from trundle.core.portable import Array
 from trundle.formats.pictures import FRAME_SHAPE
-from trundle.tasks.lane.controls import HISTORY, STEP_S
-from trundle.tasks.lane.percepts import GEOMETRY
-
-GEOMETRY_BOUND = 10.0
+from trundle.sensors.camera.features import FEATURES
+from trundle.tasks.lane.controls import COMMANDS, HISTORY, STEP_S
 
 METADATA = {
     "step_s": STEP_S,
@@ -22,13 +21,14 @@ METADATA = {
 }
 
 
+def layouts(pixels: bool) -> dict[str, Layout]:
+    """Past commands, and the perception network's features unless the policy gets the picture."""
+    return {"commands": COMMANDS} | ({} if pixels else {"geometry": FEATURES})
+
+
 def observation_space(pixels: bool) -> spaces.Dict:
-    """Past commands, beside the picture or else the perception network's reading of it."""
-    commands = spaces.Box(-1.0, 1.0, (2 * HISTORY,), np.float32)
-    if pixels:
-        return spaces.Dict(commands=commands, image=spaces.Box(0, 255, FRAME_SHAPE, np.uint8))
-    geometry = spaces.Box(-GEOMETRY_BOUND, GEOMETRY_BOUND, (len(GEOMETRY),), np.float32)
-    return spaces.Dict(commands=commands, geometry=geometry)
+    parts: dict[str, spaces.Space[Any]] = {name: layout.space() for name, layout in layouts(pixels).items()}
+    return spaces.Dict(parts | ({"image": spaces.Box(0, 255, FRAME_SHAPE, np.uint8)} if pixels else {}))
 
 
 def empty_batch(space: Any, worlds: int) -> dict[str, Array]:

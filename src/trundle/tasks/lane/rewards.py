@@ -2,9 +2,6 @@
 
 from trundle.core.portable import portable
 
-ROW = 110
-"""The row of the picture at which the line's column is read."""
-
 
 @portable
 def line_reward(column: float | None, speed: float) -> float:

@@ -1,4 +1,4 @@
-"""The batch of lane worlds: tracks and looks from a pool, the step kernel, the camera and the detectors."""
+"""The batch of lane worlds: tracks and appearances from a pool, the step kernel, the camera and the detectors."""
 
 import math
 import warnings
@@ -7,29 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from trundle.core import rng, threads
+from trundle.core import records, rng, threads
 from trundle.core.errors import UserError
-from trundle.core.jit import constants
 from trundle.core.portable import Array
-from trundle.core.settings import Layer
-from trundle.sensors.camera import render as camera
-from trundle.sensors.camera.lens import LENS
-from trundle.sensors.camera.looks import LOOK, make_looks
+from trundle.core.settings import Layer, flatten
+from trundle.formats.pictures import FRAME_SHAPE
+from trundle.sensors.camera.appearance import APPEARANCE, make_appearances
+from trundle.sensors.camera.detectors import hough_line
+from trundle.sensors.camera.features import FEATURES
+from trundle.sensors.camera.perception import Perception
+from trundle.sensors.camera.render import render
 from trundle.tasks.lane import interface, kernel
-from trundle.tasks.lane.config import LaneConfig, Roughen
+from trundle.tasks.lane.config import LaneConfig, Randomisation
 from trundle.tasks.lane.controls import STEP_S
 from trundle.tasks.lane.drawing import draw_world
-from trundle.tasks.lane.hough import find_line
-from trundle.tasks.lane.learned import Perception
-from trundle.tasks.lane.loops import capacity, random_loops
-from trundle.tasks.lane.percepts import GEOMETRY
 from trundle.tasks.lane.rewards import line_reward
-from trundle.tasks.lane.road import COURSE, between, shots_of
-from trundle.tasks.lane.tracks import ROAD_WIDTH, load_roads
+from trundle.tasks.lane.state import CarState, Params
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import Split, Suite
+from trundle.worlds.tracks.fixed import load_roads
+from trundle.worlds.tracks.loops import capacity, random_loops
+from trundle.worlds.tracks.road import COURSE, ROAD_WIDTH, between
 
-_LOOK, _DIRECTION = range(2)  # What a random key is for.
+_APPEARANCE, _DIRECTION = range(2)  # What a random key is for.
 
 
 class LaneSimulator(Simulator[LaneConfig]):
@@ -40,20 +40,15 @@ class LaneSimulator(Simulator[LaneConfig]):
     step_s = STEP_S
 
     def __init__(
-        self,
-        config: LaneConfig,
-        num_worlds: int,
-        seed: int = 0,
-        split: Split = "train",
-        suite: Suite | None = None,
+        self, config: LaneConfig, num_worlds: int, seed: int = 0, split: Split = "train", suite: Suite | None = None
     ) -> None:
         super().__init__(config, num_worlds, seed, split, suite)
-        self._rules = _rules(config, config.roughen if split == "train" else Roughen())
-        self.state = np.zeros(num_worlds, kernel.CAR).view(np.recarray)
-        self.courses, self.looks = np.zeros(num_worlds, COURSE), np.zeros(num_worlds, LOOK)
+        self._params = _params(config, config.roughen if split == "train" else Randomisation())
+        self.state = records.zeros(CarState, num_worlds)
+        self.courses, self.appearances = np.zeros(num_worlds, COURSE), np.zeros(num_worlds, APPEARANCE)
         self.trails = np.zeros((num_worlds, kernel.TRAIL, 2), np.float32)
         """Where each car was at each share of its lap; NaN where it has not been."""
-        self._pool_looks = np.zeros(self.pool_size, LOOK)
+        self._pool_appearances = np.zeros(self.pool_size, APPEARANCE)
         self._random = config.track.lower() == "random"
         if self._random:
             _warn_of_tight_loops(config)
@@ -62,19 +57,22 @@ class LaneSimulator(Simulator[LaneConfig]):
             self._pool_roads = np.zeros((self.pool_size, *shape), np.float32)
             self._pool_courses = np.zeros(self.pool_size, COURSE)
         else:
-            self.roads, self._pool_courses = load_roads(config)
+            radius = config.car.turning_radius
+            self.roads, self._pool_courses = load_roads(config.track, config.scale, config.road_width, radius)
 
         self._detector = config.detector if config.reward == "line" else "truth"
         needs_network = config.observation != "pixels" or self._detector == "learned"
         self._perception = Perception(config.perception) if needs_network else None
+        self.layouts = interface.layouts(config.observation == "pixels")
         self.observation_space = interface.observation_space(config.observation == "pixels")
         self.obs = interface.empty_batch(self.observation_space, num_worlds)
-        self._geometry = self.obs.get("geometry", np.zeros((num_worlds, len(GEOMETRY)), np.float32))
+        self._geometry = self.obs.get("geometry", np.zeros((num_worlds, FEATURES.size), np.float32))
+        worlds = np.asarray(self.state), self.roads, self.courses, self.appearances
+        self._batch: kernel.Batch = (*worlds, self.obs["commands"], self._geometry, self.trails)
 
     def _make(self, slots: Array, keys: Array) -> None:
-        config = self.config
-        lens = np.array(config.camera.lens(), LENS)
-        self._pool_looks[slots] = make_looks(rng.keys(keys, _LOOK), lens, config.looks, config.clutter)
+        config, seeds = self.config, rng.keys(keys, _APPEARANCE)
+        self._pool_appearances[slots] = make_appearances(seeds, config.camera.lens(), config.looks, config.clutter)
         if self._random:
             made = random_loops(keys, config.loops, config.road_width or ROAD_WIDTH)
             self._pool_roads[slots], self._pool_courses[slots] = made
@@ -82,7 +80,7 @@ class LaneSimulator(Simulator[LaneConfig]):
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
         # A call of `_make` costs as much as a hundred worlds in it, so for a large batch the whole pool catches up.
         slots = self.pool_slots(ids, self._make, ahead=self.pool_size if self.num_worlds > self.max_batch else 0)
-        self.looks[worlds] = self._pool_looks[slots]
+        self.appearances[worlds] = self._pool_appearances[slots]
         if self._random:
             self.roads[worlds], self.courses[worlds] = self._pool_roads[slots], self._pool_courses[slots]
             self.courses["road"][worlds] = worlds
@@ -90,27 +88,22 @@ class LaneSimulator(Simulator[LaneConfig]):
             ways = 2 if self.config.start.along is None else 1
             self.courses[worlds] = self._pool_courses[rng.keys(keys, _DIRECTION) % np.uint64(ways)]
         cars = np.asarray(self.state)
-        cars[worlds] = np.zeros((), kernel.CAR)
+        cars[worlds] = np.zeros((), cars.dtype)
         cars["rng"][worlds, 0] = keys
-        self.obs["commands"][worlds] = 0.0
-        worlds = np.ascontiguousarray(worlds, np.int64)
-        kernel.start(worlds, self._rules, cars, self.roads, self.courses, self.looks, self._geometry)
-        self.trails[worlds] = np.nan
-        self.trails[worlds, 0, 0], self.trails[worlds, 0, 1] = cars["x"][worlds], cars["y"][worlds]
-        self._look(worlds)
+        kernel.start(np.ascontiguousarray(worlds, np.int64), self._params, self._batch)
+        self._observe(worlds)
 
     def _advance(self, actions: Array) -> None:
         running = np.flatnonzero(self.outcome == RUNNING)
-        world = np.asarray(self.state), self.roads, self.courses, self.looks
-        results = self.obs["commands"], self._geometry, self.trails, self.terms, self.outcome
-        threads.split(kernel.step, self.num_worlds, self._rules, actions, *world, *results, grain=128)
-        self._look(running)
+        arguments = self._params, self._batch, actions, self.terms, self.outcome
+        threads.split(kernel.step, self.num_worlds, *arguments, grain=128)
+        self._observe(running)
         if self._detector != "truth":
             paid = running[self.terms["crash"][running] == 0]
             rewards = map(line_reward, self.state["column"][paid], self.state["speed"][paid])
             self.terms["line"][paid] = list(rewards)
 
-    def _look(self, worlds: Array) -> None:
+    def _observe(self, worlds: Array) -> None:
         """Render, and read the pictures, as far as the observation and the reward need it."""
         observation = self.config.observation
         if not len(worlds) or (observation == "geometry" and self._detector == "truth"):
@@ -122,21 +115,20 @@ class LaneSimulator(Simulator[LaneConfig]):
             if observation == "pixels":
                 self.obs["image"][worlds] = images
         if self._perception and (observation == "perception" or self._detector == "learned"):
-            percepts = self._perception.read(images)
+            found = self._perception.read(images)
             if observation == "perception":
-                self._geometry[worlds] = percepts.geometry.clip(-interface.GEOMETRY_BOUND, interface.GEOMETRY_BOUND)
+                self._geometry[worlds] = found.geometry
             if self._detector == "learned":
-                self.state["column"][worlds] = percepts.line()
+                self.state["column"][worlds] = found.line()
         if self._detector == "hough":
-            columns = [find_line(image, self.config.hough) for image in images]
+            columns = [hough_line(image, self.config.hough) for image in images]
             self.state["column"][worlds] = np.array(columns, float)
 
     def pictures(self, worlds: Array, out: Array | None = None) -> Array:
         """(len(worlds), 120, 160, 3) uint8 RGB: what those cars' cameras see now."""
         cars = np.asarray(self.state)[worlds]
-        shots = shots_of(cars, self.courses[worlds])
-        shots["frame"] = cars["steps"]
-        return camera.render(shots, self.looks[worlds], self.roads, out)
+        out = np.empty((len(cars), *FRAME_SHAPE), np.uint8) if out is None else out
+        return render(cars, cars["steps"], self.courses[worlds], self.appearances[worlds], self.roads, out)
 
     def draw(self, world: int) -> Array:
         course = self.courses[world]
@@ -145,7 +137,7 @@ class LaneSimulator(Simulator[LaneConfig]):
         return draw_world(road, cones, self.trails[world], self.state[world], self.config.car, picture)
 
     def readout(self, world: int) -> str:
-        car = self.state[world]
+        car: CarState = self.state[world]
         return f"{car.speed:.1f} m/s   {abs(car.offset):.2f} m off the line   {car.progress:.1f} of {car.lap:.1f} m"
 
     def explain(self, world: int) -> str:
@@ -185,19 +177,11 @@ class LaneSimulator(Simulator[LaneConfig]):
         return {"observation": "pixels", "detector": "truth", "perception": None}
 
     def finish_policy(self, model: Any) -> Any:
-        if self._perception is None or self.config.observation == "pixels":
-            return model
-        from trundle.tasks.lane.joining import put_in_front
-
-        return put_in_front(self._perception.path, model)
+        return self._perception.prepend_to(model) if self._perception and "geometry" in self.obs else model
 
     def arrays(self) -> dict[str, Array]:
-        own: dict[str, Any] = {
-            "courses": self.courses.view(np.uint8),
-            "looks": self.looks.view(np.uint8),
-            "trails": self.trails,
-        }
-        return super().arrays() | own | ({"roads": self.roads} if self._random else {})
+        own: dict[str, Array] = {"courses": self.courses.view(np.uint8), "looks": self.appearances.view(np.uint8)}
+        return super().arrays() | own | {"trails": self.trails} | ({"roads": self.roads} if self._random else {})
 
 
 def _warn_of_tight_loops(config: LaneConfig) -> None:
@@ -211,45 +195,20 @@ def _warn_of_tight_loops(config: LaneConfig) -> None:
         )
 
 
-def _rules(config: LaneConfig, roughen: Roughen) -> Array:
-    car, cones, start, lens = config.car, config.cones, config.start, config.camera
+def _params(config: LaneConfig, randomisation: Randomisation) -> Array:
+    car, lens = config.car, config.camera
     if car.top_speed <= config.min_speed:
         raise UserError(
             f"A car whose top speed is {car.top_speed:g} m/s cannot lap at {config.min_speed:g}; lower min_speed."
         )
     dip = math.radians(lens.pitch_deg - 3) + math.atan(50 / (1.05 * lens.focal_px))
     seen_at = lens.forward + 1.1 * lens.height / math.tan(max(dip, 0.1))  # Row 110, at its farthest.
-    return constants(
-        half_length=car.length / 2,
-        half_width=car.width / 2,
-        wheelbase=car.wheelbase,
-        max_steering=math.radians(car.max_steering_deg),
-        acceleration=car.acceleration,
-        top_speed=car.top_speed,
-        grip=car.grip,
-        trim=car.steering_trim,
-        dead_band=car.dead_band,
-        delay_s=car.delay_s,
-        start_along=-1.0 if start.along is None else start.along,
-        start_offset=start.offset,
-        start_askew=np.radians(start.askew_deg),
-        cones=cones.count,
-        cone_radius=cones.radius,
-        cones_within=cones.within,
-        cones_apart=cones.apart,
-        blocking=cones.blocking,
-        blocking_within=cones.blocking_within,
-        rough_starts=roughen.starts,
-        rough_delay_s=roughen.delay_s,
-        rough_trim=roughen.steering_trim,
-        rough_power=roughen.power,
-        rough_cones=roughen.cones,
-        cone_margin=roughen.cone_margin,
-        donkey=config.reward == "donkey",
-        lane_offset=config.lane_offset,
-        max_cte=config.max_cte,
-        min_speed=config.min_speed,
-        line_reach=3.0 if config.looks == "wild" else 0.2 + 1.7 * max(seen_at, 0.1),
-        imitate=config.observation == "geometry",
-        geometry_noise=config.geometry_noise,
-    )
+    settings = config.model_dump() | {"random": randomisation.model_dump()}
+    values = {name.replace(".", "_"): value for name, value in flatten(settings).items()} | {
+        "start_along": -1.0 if config.start.along is None else config.start.along,
+        "max_steering": math.radians(car.max_steering_deg),
+        "line_reach": 3.0 if config.looks == "wild" else 0.2 + 1.7 * max(seen_at, 0.1),
+        "donkey_reward": config.reward == "donkey",
+        "true_features": config.observation == "geometry",
+    }
+    return records.one(Params, **values)

@@ -54,6 +54,8 @@ class WaypointsConfig(TaskConfig, MapSettings):
     axes: Literal["xy", "xz"] | None = None
     """Of observations and actions, where z = -y. Unset: xz on the classic map, as in the original; else xy."""
 
+    robot_settings = ("points", "step_bound", "axes")
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.bounds and (self.bounds[0] >= self.bounds[2] or self.bounds[1] >= self.bounds[3]):

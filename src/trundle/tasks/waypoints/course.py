@@ -83,12 +83,12 @@ class _OnMap:
         _check_ends(self.scene, start, goal)
         if start is not None and goal is not None:
             return self._between(start, goal)
-        random = np.random.default_rng(config.route)
+        rng = np.random.default_rng(config.route)
         for draw in range(2 * _DRAWS):
             first = start if goal is None else goal
             if first is None:
-                first = _centres(self.grid, *np.divmod(random.choice(self.places.cells), self._free.shape[1]))[0]
-            second = self._far_from(first, random)
+                first = _centres(self.grid, *np.divmod(rng.choice(self.places.cells), self._free.shape[1]))[0]
+            second = self._far_from(first, rng)
             # An open hall has no blind route, so after enough draws any route will do.
             if math.dist(first, second) < 1e-3 or (draw < _DRAWS and not touches(self.scene, *first, *second)):
                 continue
@@ -100,14 +100,14 @@ class _OnMap:
             f"{config.max_turn:g} degrees; raise points or max_turn, or set start and goal."
         )
 
-    def _far_from(self, point: Array, random: np.random.Generator) -> Array:
+    def _far_from(self, point: Array, rng: np.random.Generator) -> Array:
         """A place in the same region, from the further half of what is within reach."""
         cell, reach = _cell(self.grid, point), math.ceil(_DRAWN_REACH / self.grid.resolution)
         top, left = (max(index - reach, 0) for index in cell)
         window = self.places.region[top : cell[0] + reach + 1, left : cell[1] + reach + 1]
         rows, columns = np.nonzero(window == self.places.region[cell])
         apart = np.hypot(rows + top - cell[0], columns + left - cell[1])
-        pick = random.choice(np.flatnonzero((apart <= reach) & (apart >= min(apart.max(), reach) / 2)))
+        pick = rng.choice(np.flatnonzero((apart <= reach) & (apart >= min(apart.max(), reach) / 2)))
         return _centres(self.grid, rows[pick] + top, columns[pick] + left)[0]
 
     def _between(self, start: Array, goal: Array) -> Course:

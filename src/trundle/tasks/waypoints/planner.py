@@ -5,11 +5,11 @@ import math
 import numpy as np
 import shapely
 
-from trundle.core import rng
 from trundle.core.errors import UserError
 from trundle.core.geometry import clip, norm
 from trundle.core.jit import device, kernel
 from trundle.core.portable import Array
+from trundle.core.rng import integer, keys, uniform
 from trundle.tasks.waypoints.paths import Scene, count_touches, measure, touches
 from trundle.worlds.obstacles import Obstacles
 
@@ -64,9 +64,9 @@ def _search(scene: Scene, nodes: Array, costs: Array, parents: Array, closed: Ar
             useful = cost < costs[other] - 1e-9 and _grazes(nodes, node, dx, dy) and _grazes(nodes, other, dx, dy)
             if useful and not touches(scene, x, y, far_x, far_y):
                 costs[other], parents[other] = cost, node
-            promise = costs[other] + norm(nodes[goal, 0, 0] - far_x, nodes[goal, 0, 1] - far_y)
-            if promise < least:
-                best, least = other, promise
+            estimate = costs[other] + norm(nodes[goal, 0, 0] - far_x, nodes[goal, 0, 1] - far_y)
+            if estimate < least:
+                best, least = other, estimate
         node = best
 
 
@@ -96,17 +96,17 @@ def _with_points(route: Array, points: int) -> Array:
 
 
 @kernel
-def _polish(scene: Scene, path: Array, trial: Array, bounds: Array, max_turn: float, stream: Array) -> bool:
+def _polish(scene: Scene, path: Array, trial: Array, bounds: Array, max_turn: float, rng: Array) -> bool:
     """Nudge runs of points at random, keeping what shortens or mends `path`. Returns whether it ends valid."""
     scale, points = measure(path, max_turn)[0], len(path) - 2
     cost, touched, sharp = np.inf, count_touches(scene, path), 1
     tries = min(10_000 * points, 200_000)
     for attempt in range(tries):
-        first = rng.integer(stream, 1, points)
-        stop = min(first + rng.integer(stream, 1, 3), points + 1)
-        reach = scale * 10.0 ** rng.uniform(stream, -4.5, -0.5)
+        first = integer(rng, 1, points)
+        stop = min(first + integer(rng, 1, 3), points + 1)
+        reach = scale * 10.0 ** uniform(rng, -4.5, -0.5)
         for axis in range(2):
-            shift = rng.uniform(stream, -reach, reach)
+            shift = uniform(rng, -reach, reach)
             for point in range(first, stop):
                 trial[point, axis] = clip(path[point, axis] + shift, bounds[axis], bounds[axis + 2])
         length, _, new_sharp, excess = measure(trial, max_turn)
@@ -129,6 +129,6 @@ def fit(scene: Scene, route: Array, points: int, bounds: Array, max_turn: float)
     for attempt in range(5):
         path = _with_points(route, points).copy()
         path[1:-1] = path[1:-1].clip(bounds[:2], bounds[2:])
-        if valid := _polish(scene, path, path.copy(), bounds, max_turn, rng.keys(attempt)):
+        if valid := _polish(scene, path, path.copy(), bounds, max_turn, keys(attempt)):
             break
     return path, valid

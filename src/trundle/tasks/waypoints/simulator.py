@@ -7,10 +7,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from trundle.core import canvas, rng, threads
+from trundle.core import canvas, records, rng, threads
 from trundle.core.geometry import clip
-from trundle.core.jit import constants, device, kernel
-from trundle.core.portable import Array, Record
+from trundle.core.jit import device, kernel
+from trundle.core.layout import Layout, Part
+from trundle.core.portable import Array
 from trundle.core.settings import Layer
 from trundle.formats import polyline
 from trundle.tasks.simulator import RUNNING, Simulator
@@ -22,64 +23,77 @@ from trundle.tasks.waypoints.paths import Scene
 from trundle.worlds import scenery
 
 SUCCESS, TIMEOUT = 1, 2
+Batch = tuple[Array, Scene, Array, Array, Array]
+
+
+class PathState(records.Record):
+    points: Array  # (n, 2) x and y in metres, whatever the observation's axes; each simulator sets n
+    length: float
+    turning: float  # the sum of the turns, in radians
+    sharp_turns: int
+    touches: int
+    steps: int
+
+
+class Params(records.Record):
+    bounds: Array = records.array(4)
+    signs: Array = records.array(2)  # of x and y in the observation
+    stride: Array = records.array(2)
+    max_turn: float  # rad
+    max_steps: int
 
 
 @device
-def _look(world: Record, scene: Scene, rule: Record, path: Array, obs: Array) -> None:
-    """Measure a world's path and write its observation. `path` is scratch that holds the two ends."""
+def _observe(world: PathState, scene: Scene, params: Params, path: Array, obs: Array) -> None:
+    """Measure a world's path and write its observation, as (n, 2). `path` is scratch that holds the two ends."""
     for point in range(len(path) - 2):
         for axis in range(2):
             path[point + 1, axis] = world.points[point, axis]
-            obs[2 * point + axis] = world.points[point, axis] * rule.signs[axis]
-    world.length, world.turning, world.sharp_turns, _ = paths.measure(path, rule.max_turn)
+            obs[point, axis] = world.points[point, axis] * params.signs[axis]
+    world.length, world.turning, world.sharp_turns, _ = paths.measure(path, params.max_turn)
     world.touches = paths.count_touches(scene, path)
 
 
 @kernel
-def _step(
-    first: int,
-    stop: int,
-    actions: Array,
-    state: Array,
-    scene: Scene,
-    rules: Array,
-    straight: Array,
-    obs: Array,
-    terms: Array,
-    outcomes: Array,
-) -> None:
-    rule, path = rules[0], straight.copy()
+def _step(first: int, stop: int, batch: Batch, actions: Array, terms: Array, outcomes: Array) -> None:
+    state, scene, packed, straight, obs = batch
+    params: Params = packed[0]
+    path = straight.copy()
     for index in range(first, stop):
         if outcomes[index] != RUNNING:
             continue
-        world, term = state[index], terms[index]
+        world: PathState = state[index]
+        term = terms[index]
         for point in range(len(path) - 2):
             for axis in range(2):
-                low, high = rule.bounds[axis], rule.bounds[axis + 2]
-                moved = world.points[point, axis] + rule.stride[axis] * actions[index, 2 * point + axis]
+                low, high = params.bounds[axis], params.bounds[axis + 2]
+                moved = world.points[point, axis] + params.stride[axis] * actions[index, 2 * point + axis]
                 world.points[point, axis] = clip(moved, low, high)
                 term.at_bound += moved <= low or moved >= high
         world.steps += 1
-        _look(world, scene, rule, path, obs[index])
+        _observe(world, scene, params, path, obs[index])
         term.length, term.turning = world.length, world.turning / (len(path) - 2)
         term.sharp_turns, term.touches = world.sharp_turns, world.touches
         if world.sharp_turns == 0 and world.touches == 0:
             term.success = 1.0
             outcomes[index] = SUCCESS
-        elif world.steps >= rule.max_steps:
+        elif world.steps >= params.max_steps:
             outcomes[index] = TIMEOUT
 
 
 @kernel
-def _begin(worlds: Array, keys: Array, state: Array, scene: Scene, rules: Array, straight: Array, obs: Array) -> None:
-    rule, path = rules[0], straight.copy()
+def _begin(worlds: Array, keys: Array, batch: Batch) -> None:
+    state, scene, packed, straight, obs = batch
+    params: Params = packed[0]
+    path = straight.copy()
     for order in range(len(worlds)):
-        world, stream = state[worlds[order]], keys[order : order + 1]
+        world: PathState = state[worlds[order]]
+        key = keys[order : order + 1]
         for point in range(len(path) - 2):
             for axis in range(2):
-                world.points[point, axis] = rng.uniform(stream, rule.bounds[axis], rule.bounds[axis + 2])
+                world.points[point, axis] = rng.uniform(key, params.bounds[axis], params.bounds[axis + 2])
         world.steps = 0
-        _look(world, scene, rule, path, obs[worlds[order]])
+        _observe(world, scene, params, path, obs[worlds[order]])
 
 
 class WaypointsSimulator(Simulator[WaypointsConfig]):
@@ -101,34 +115,27 @@ class WaypointsSimulator(Simulator[WaypointsConfig]):
         signs = np.array([1.0, -1.0 if self.axes == "xz" else 1.0])
         self.stride = signs * (config.step_bound or (bounds[2:] - bounds[:2]) / 10)
         """Metres in x and y for an action of 1."""
-        low, high = np.tile(np.sort(bounds.reshape(2, 2) * signs, axis=0), config.points).astype(np.float32)
-        self.observation_space = gymnasium.spaces.Box(low, high)
-        self.action_space = gymnasium.spaces.Box(-1.0, 1.0, low.shape, np.float32)
-        fields = [
-            ("points", "f8", (config.points, 2)),  # x and y in metres, whatever the observation's axes.
-            ("length", "f8"),
-            ("turning", "f8"),  # The sum of the turns, in radians.
-            ("sharp_turns", "i8"),
-            ("touches", "i8"),
-            ("steps", "i8"),
-        ]
-        self.state = np.zeros(num_worlds, fields).view(np.recarray)
-        self.obs = np.zeros((num_worlds, len(low)), np.float32)
-        rules = constants(
-            bounds=bounds,
-            signs=signs,
-            stride=self.stride,
-            max_turn=math.radians(config.max_turn),
-            max_steps=config.max_steps,
-        )
-        straight = np.linspace(start, goal, config.points + 2)
-        self._arguments = (np.asarray(self.state), self.course.scene, np.asarray(rules), straight, self.obs)
+        spans = dict(zip(self.axes, np.sort(bounds.reshape(2, 2) * signs, axis=0).T, strict=True))
+        parts = (Part(f"{axis}{n}", 1, "m", bounds=tuple(spans[axis])) for n in range(config.points) for axis in spans)
+        self.layouts = {"observation": (layout := Layout(*parts))}
+        self.observation_space = layout.space()
+        self.action_space = gymnasium.spaces.Box(-1.0, 1.0, layout.shape, np.float32)
+
+        class Sized(PathState):
+            points: Array = records.array((config.points, 2))
+
+        self.state = records.zeros(Sized, num_worlds)
+        self.obs = np.zeros((num_worlds, layout.size), np.float32)
+        limits = {"max_turn": math.radians(config.max_turn), "max_steps": config.max_steps}
+        packed = records.one(Params, bounds=bounds, signs=signs, stride=self.stride, **limits)
+        straight, obs = np.linspace(start, goal, config.points + 2), self.obs.reshape(num_worlds, -1, 2)
+        self._batch = (np.asarray(self.state), self.course.scene, np.asarray(packed), straight, obs)
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
-        _begin(worlds, keys, *self._arguments)
+        _begin(worlds, keys, self._batch)
 
     def _advance(self, actions: Array) -> None:
-        threads.split(_step, self.num_worlds, actions, *self._arguments, self.terms, self.outcome, grain=256)
+        threads.split(_step, self.num_worlds, self._batch, actions, self.terms, self.outcome, grain=256)
 
     def path(self, world: int) -> Array:
         """(points + 2, 2) x and y, from the start to the goal."""
@@ -153,11 +160,11 @@ class WaypointsSimulator(Simulator[WaypointsConfig]):
         return picture.image
 
     def readout(self, world: int) -> str:
-        state = self.state[world]
+        state: PathState = self.state[world]
         return f"{state.length:.2f} m, {state.touches} touches, {state.sharp_turns} sharp turns"
 
     def explain(self, world: int) -> str:
-        state = self.state[world]
+        state: PathState = self.state[world]
         return " and ".join(["touching"] * bool(state.touches) + ["sharp turn"] * bool(state.sharp_turns))
 
     def measures(self) -> dict[str, Array]:

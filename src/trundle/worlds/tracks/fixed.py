@@ -10,10 +10,8 @@ from trundle.core.errors import UserError
 from trundle.core.portable import Array
 from trundle.formats.polyline import steps
 from trundle.formats.tracks import Track, read_track
-from trundle.tasks.lane.config import LaneConfig
-from trundle.tasks.lane.road import COURSE, RUN_OFF, SPACING
+from trundle.worlds.tracks.road import COURSE, ROAD_WIDTH, RUN_OFF, SPACING
 
-ROAD_WIDTH = 1.25
 LENGTHS_M = 2.0, 10_000.0
 MAX_WIDTH_M = 20.0
 
@@ -29,28 +27,27 @@ def generated_track() -> Track:
     return Track(np.cumsum(moves, axis=0) - moves, None, None, closed=True)
 
 
-def load_roads(config: LaneConfig) -> tuple[Array, Array]:
-    """The roads and the `COURSE`s of a fixed track: as it is given, and in reverse."""
-    unity = config.track.lower() == "generated_track"
-    track = generated_track() if unity else read_track(config.track, config.scale)
-    fix = f"change the setting scale, now {config.scale:g}"
+def load_roads(name: str, scale: float, width: float | None, turning_radius: float) -> tuple[Array, Array]:
+    """The roads and the `COURSE`s of a fixed track: as it is given, and in reverse. `width` overrules the file's."""
+    track = generated_track() if name.lower() == "generated_track" else read_track(name, scale)
+    fix = f"change the setting scale, now {scale:g}"
     if not LENGTHS_M[0] <= track.length_m <= LENGTHS_M[1]:
         raise UserError(
-            f"The track {config.track} is {track.length_m:,.1f} m long, and the limits are "
+            f"The track {name} is {track.length_m:,.1f} m long, and the limits are "
             f"{LENGTHS_M[0]:g} and {LENGTHS_M[1]:,.0f} m; {fix}."
         )
-    widths = np.full((len(track.points), 2), (config.road_width or ROAD_WIDTH) / 2)
-    if config.road_width is None and track.left is not None:
+    widths = np.full((len(track.points), 2), (width or ROAD_WIDTH) / 2)
+    if width is None and track.left is not None:
         widths[:, 0], widths[:, 1] = track.left, track.right
     if (widest := widths.sum(axis=1).max()) > MAX_WIDTH_M:
         raise UserError(
-            f"The track {config.track} is up to {widest:,.0f} m wide, and the limit is {MAX_WIDTH_M:g} m; "
+            f"The track {name} is up to {widest:,.0f} m wide, and the limit is {MAX_WIDTH_M:g} m; "
             f"set road_width, or {fix}."
         )
     # Roads are float32, which is too coarse for map coordinates.
     origin = track.points[0] if np.abs(track.points[0]).max() > 1000 else 0.0
     road, spacing = _even_out(np.hstack([track.points - origin, widths]), track.closed)
-    _warn_of_tight_bends(road, spacing, config)
+    _warn_of_tight_bends(road, spacing, name, turning_radius)
     if not track.closed:
         road = _run_on(_run_on(road, spacing)[::-1], spacing)[::-1]
     courses = np.zeros(2, COURSE)
@@ -81,15 +78,15 @@ def _run_on(road: Array, spacing: float) -> Array:
     return np.vstack([road, road[-1] + move * np.arange(1, round(RUN_OFF / spacing) + 1)[:, None]])
 
 
-def _warn_of_tight_bends(road: Array, spacing: float, config: LaneConfig) -> None:
+def _warn_of_tight_bends(road: Array, spacing: float, name: str, turning_radius: float) -> None:
     moves = np.diff(road[:, :2], axis=0)
     headings, span = np.unwrap(np.arctan2(moves[:, 1], moves[:, 0])), 4
     turns = np.abs(headings[span:] - headings[:-span])
     radius = span * spacing / max(turns.max(), 1e-9)
-    if radius < config.car.turning_radius:
+    if radius < turning_radius:
         warnings.warn(
-            f"The track {config.track} has a bend of radius {radius:.2f} m, {turns.argmax() * spacing:.1f} m "
-            f"from its start, and the car turns no tighter than {config.car.turning_radius:.2f} m; "
+            f"The track {name} has a bend of radius {radius:.2f} m, {turns.argmax() * spacing:.1f} m "
+            f"from its start, and the car turns no tighter than {turning_radius:.2f} m; "
             "raise the setting scale or car.max_steering_deg.",
             stacklevel=2,
         )

@@ -1,7 +1,7 @@
 """The perception network at work. It needs NumPy and ONNX Runtime alone."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -10,32 +10,30 @@ from trundle.core import threads
 from trundle.core.errors import UserError
 from trundle.core.files import check_file
 from trundle.core.portable import Array
-from trundle.tasks.lane.percepts import GEOMETRY, ROWS
-from trundle.tasks.lane.rewards import ROW
+from trundle.sensors.camera.features import BOUND, GEOMETRY, ROW, ROWS
 
 SHIPPED = Path(__file__).with_name("perception.onnx")
 
 _AT_ROW = ROWS.tolist().index(ROW)
-_ROAD = ROWS >= 46  # Below the default camera's horizon.
 _CHUNK = 8  # Pictures to a call: more would fall out of the CPU's cache.
 
 
-class Percepts(NamedTuple):
+class Detections(NamedTuple):
     columns: Array
     """(n, len(ROWS)) px, where the line crosses each of `ROWS`."""
     presence: Array
     """(n, len(ROWS)) the chance that it crosses there at all."""
     geometry: Array
-    """(n, len(GEOMETRY))."""
+    """(n, len(GEOMETRY)), within the bounds of `FEATURES`."""
 
     def line(self) -> Array:
         """(n,) the whole column at row 110, NaN where there is no line."""
         return np.where(self.presence[:, _AT_ROW] > 0.5, np.round(self.columns[:, _AT_ROW]), np.nan)
 
-
-def line_in_view(presence: Array) -> Array:
-    """(n,) whether the network is sure of the line in three rows. Bare floors often get an even chance in one."""
-    return (presence[:, _ROAD] > 0.98).sum(axis=1) >= 3
+    def column(self) -> int | None:
+        """`line` for the first picture, None where there is no line."""
+        column = self.line()[0]
+        return None if np.isnan(column) else int(column)
 
 
 class Perception:
@@ -54,21 +52,32 @@ class Perception:
         if self._session.get_modelmeta().custom_metadata_map.get("geometry") != " ".join(GEOMETRY):
             raise problem
 
-    def read(self, images: Array) -> Percepts:
+    def read(self, images: Array) -> Detections:
         """From (n, 120, 160, 3) uint8 RGB."""
         sizes = len(ROWS), len(ROWS), len(GEOMETRY)
-        percepts = Percepts(*(np.empty((len(images), size), np.float32) for size in sizes))
-        threads.split(self._read, len(images), images, percepts, grain=2)
-        return percepts
+        found = Detections(*(np.empty((len(images), size), np.float32) for size in sizes))
+        threads.split(self._read, len(images), images, found, grain=2)
+        found.geometry.clip(-BOUND, BOUND, out=found.geometry)
+        return found
 
-    def _read(self, first: int, stop: int, images: Array, percepts: Percepts) -> None:
+    def _read(self, first: int, stop: int, images: Array, found: Detections) -> None:
         for start in range(first, stop, _CHUNK):
             chunk = slice(start, min(start + _CHUNK, stop))
-            results = self._session.run(Percepts._fields, {"image": images[chunk]})
-            for part, result in zip(percepts, results, strict=True):
+            results = self._session.run(Detections._fields, {"image": images[chunk]})
+            for part, result in zip(found, results, strict=True):
                 part[chunk] = result
 
-    def find_line(self, image: Array) -> int | None:
-        """The line's column at row 110 of one picture, or None."""
-        column = self.read(image[None]).line()[0]
-        return None if np.isnan(column) else int(column)
+    def prepend_to(self, policy: Any) -> Any:
+        """The `onnx.ModelProto` of a policy, with its input `geometry` now computed from the input `image`.
+
+        The network's `presence` is a last output, so that a car can watch the line without running it twice.
+        """
+        from onnx import compose, load  # A robot has no onnx.
+
+        network = load(self.path, load_external_data=False).graph
+        front = compose.add_prefix_graph(network, "perception/", rename_inputs=False)
+        outputs = ["perception/presence", *(output.name for output in policy.graph.output)]
+        graph = compose.merge_graphs(front, policy.graph, [("perception/geometry", "geometry")], outputs=outputs)
+        graph.output.sort(key=lambda output: output.name == "perception/presence")
+        policy.graph.CopyFrom(graph)
+        return policy

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-
+from trundle.core import records
 from trundle.core.jit import device
-from trundle.core.portable import Array, Record, portable
-from trundle.sensors.camera.render import MAX_CONES, SHOT
+from trundle.core.portable import Array, portable
 
 SPACING = 0.1
 """The most metres between two points of a road."""
@@ -14,43 +12,47 @@ SPACING = 0.1
 RUN_OFF = 2.0
 """Metres of road before the start and after the finish of an open track."""
 
-COURSE = np.dtype(
-    [
-        ("road", np.int64),  # which of the roads
-        ("points", np.int64),  # how many of its rows are used; a loop repeats its first point
-        ("spacing", np.float64),  # m
-        ("closed", np.int64),
-        ("cone_count", np.int64),
-        ("cones", np.float64, (MAX_CONES, 3)),  # x, y, radius
-        ("cone_places", np.float64, (MAX_CONES, 2)),  # m along the line, m left of it
-    ]
-)
+ROAD_WIDTH = 1.25
+MAX_CONES = 16
 
 
-def shots_of(cars: Array, courses: Array) -> Array:
-    """The camera's `SHOT`s for records with an x, y and heading, each on its own course."""
-    shots = np.zeros(len(cars), SHOT)
-    for name in ("x", "y", "heading"):
-        shots[name] = cars[name]
-    for name in ("road", "points", "spacing", "cone_count", "cones"):
-        shots[name] = courses[name]
-    return shots
+class Course(records.Record):
+    """A road and the cones on it. Checkpoints hold its bytes, so the fields keep their order."""
+
+    road: int  # which of the roads
+    points: int  # how many of its rows are used; a loop repeats its first point
+    spacing: float  # m
+    closed: int
+    cone_count: int
+    cones: Array = records.array((MAX_CONES, 3))  # x, y, radius
+    cone_places: Array = records.array((MAX_CONES, 2))  # m along the line, m left of it
+
+
+class Pose(records.Record):
+    x: float  # m, the body's centre
+    y: float
+    heading: float  # rad, not wrapped
+    along: float  # m along the line from the road's first point, not wrapped
+    offset: float  # m left of the line
+
+
+COURSE, POSE = records.dtype(Course), records.dtype(Pose)
 
 
 @portable
-def length(course: Record) -> float:
+def length(course: Course) -> float:
     return (course.points - 1) * course.spacing
 
 
 @portable
-def between(course: Record, start: float, end: float) -> float:
+def between(course: Course, start: float, end: float) -> float:
     """Signed metres along the line from `start` to `end`, the short way round a loop."""
     lap = length(course)
     return end - start - lap * math.floor((end - start) / lap + 0.5) if course.closed else end - start
 
 
 @device
-def segment(course: Record, along: float) -> tuple[int, float]:
+def segment(course: Course, along: float) -> tuple[int, float]:
     """The segment `along` metres from the first point, and the share of it. Open ends run on straight."""
     place, segments = along / course.spacing, course.points - 1
     if course.closed:
@@ -60,7 +62,7 @@ def segment(course: Record, along: float) -> tuple[int, float]:
 
 
 @device
-def point_at(road: Array, course: Record, along: float, offset: float) -> tuple[float, float]:
+def point_at(road: Array, course: Course, along: float, offset: float) -> tuple[float, float]:
     """The point `along` metres down the line and `offset` metres to its left."""
     index, share = segment(course, along)
     dx, dy = road[index + 1, 0] - road[index, 0], road[index + 1, 1] - road[index, 1]
@@ -69,14 +71,14 @@ def point_at(road: Array, course: Record, along: float, offset: float) -> tuple[
 
 
 @device
-def heading_at(road: Array, course: Record, along: float) -> float:
+def heading_at(road: Array, course: Course, along: float) -> float:
     x0, y0 = point_at(road, course, along - course.spacing / 2, 0.0)
     x1, y1 = point_at(road, course, along + course.spacing / 2, 0.0)
     return math.atan2(y1 - y0, x1 - x0)
 
 
 @device
-def locate(road: Array, course: Record, near: float, x: float, y: float) -> tuple[float, float]:
+def locate(road: Array, course: Course, near: float, x: float, y: float) -> tuple[float, float]:
     """Metres along the line and to its left of a point, searched within 0.6 m of `near`: roads can cross."""
     best, along, offset = math.inf, near, 0.0
     reach = int(0.6 / course.spacing)
@@ -97,7 +99,7 @@ def locate(road: Array, course: Record, near: float, x: float, y: float) -> tupl
 
 
 @device
-def add_cone(road: Array, course: Record, along: float, offset: float, radius: float) -> None:
+def add_cone(road: Array, course: Course, along: float, offset: float, radius: float) -> None:
     cone = course.cone_count
     course.cones[cone, 0], course.cones[cone, 1] = point_at(road, course, along, offset)
     course.cones[cone, 2] = radius

@@ -1,22 +1,43 @@
 """Random closed tracks: a polygon about the origin whose corners are rounded to known radii."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from trundle.core import threads
+from trundle.core import records, threads
 from trundle.core.errors import UserError
-from trundle.core.jit import constants, device, kernel
-from trundle.core.portable import Array, Record
+from trundle.core.jit import device, kernel
+from trundle.core.portable import Array
 from trundle.core.rng import integer, uniform
-from trundle.tasks.lane.config import Loops
-from trundle.tasks.lane.road import COURSE, SPACING
+from trundle.worlds.tracks.config import Loops
+from trundle.worlds.tracks.road import COURSE, SPACING, Course
 
 _MAX_CORNERS = 24
 _ATTEMPTS = 20_000
 _SHARP_TURN = math.radians(60)  # A tight radius over a smaller angle could be cut.
 
-_CORNER = np.dtype([(name, np.float64) for name in ("x", "y", "side", "heading", "turn", "radius", "least")])
+
+class _Corner(records.Record):
+    x: float  # m
+    y: float
+    side: float  # m to the next corner
+    heading: float  # rad, of that side
+    turn: float  # rad to the left
+    radius: float  # m, of the arc that rounds it
+    least: float  # m to which the radius may shrink
+
+
+class _Params(records.Record):
+    length: Array = records.array(2)
+    min_radius: float
+    sharp_bends: int
+    sharp_radius: Array = records.array(2)
+    width: float
+
+
+_CORNER = records.dtype(_Corner)
 
 
 def capacity(longest: float) -> int:
@@ -29,14 +50,8 @@ def random_loops(keys: Array, shape: Loops, width: float) -> tuple[Array, Array]
     roads = np.zeros((len(keys), capacity(shape.length[1]), 4), np.float32)
     roads[:, :, 2:] = width / 2
     courses = np.zeros(len(keys), COURSE)
-    rules = constants(
-        lengths=shape.length,
-        min_radius=shape.min_radius,
-        sharp_bends=shape.sharp_bends,
-        sharp_radii=shape.sharp_radius,
-        width=width,
-    )
-    threads.split(_make, len(keys), keys.copy(), rules, roads, courses, grain=32)
+    packed = records.one(_Params, **shape.model_dump(), width=width)
+    threads.split(_make, len(keys), keys.copy(), packed, roads, courses, grain=32)
     if not courses["points"].all():
         raise UserError(
             f"No random track of {shape.length[0]:g} to {shape.length[1]:g} m has such bends on a road "
@@ -46,42 +61,39 @@ def random_loops(keys: Array, shape: Loops, width: float) -> tuple[Array, Array]
 
 
 @kernel
-def _make(first: int, stop: int, streams: Array, rules: Array, roads: Array, courses: Array) -> None:
-    scratch, rule = np.zeros(_MAX_CORNERS, _CORNER), rules[0]
+def _make(first: int, stop: int, keys: Array, packed: Array, roads: Array, courses: Array) -> None:
+    params: _Params = packed[0]
+    scratch: Any = np.zeros(_MAX_CORNERS, _CORNER)
     for index in range(first, stop):
-        stream, road, course = streams[index : index + 1], roads[index], courses[index]
+        course: Course = courses[index]
+        rng, road = keys[index : index + 1], roads[index]
         for attempt in range(_ATTEMPTS):
             if attempt % 200 == 0:  # Short loops fail more often, and would be rare if drawn every time.
-                size = uniform(stream, rule.lengths[0], rule.lengths[1])
-            corners = scratch[: min(_MAX_CORNERS, integer(stream, 4 + int(size / 14), 5 + int(size / 4.5)))]
-            _draw_polygon(stream, corners, size * 1.1)
-            if not _round_corners(stream, corners, rule):
+                size = uniform(rng, params.length[0], params.length[1])
+            corners: Sequence[_Corner] = scratch[: integer(rng, 4 + int(size / 14), 5 + int(size / 4.5))]
+            _draw_polygon(rng, corners, size * 1.1)
+            if not _round_corners(rng, corners, params):
                 continue
             lap = 0.0
             for corner in corners:
                 lap += corner.side - 2 * _cut(corner) + corner.radius * abs(corner.turn)
-            if not rule.lengths[0] <= lap <= rule.lengths[1]:
+            if not params.length[0] <= lap <= params.length[1]:
                 continue
             points = math.ceil(lap / SPACING) + 1
             _trace(corners, road[:points], lap / (points - 1))
-            if _keeps_apart(road[:points], rule.width + 0.15):
-                course.road, course.points, course.spacing, course.closed = (
-                    index,
-                    points,
-                    lap / (points - 1),
-                    1,
-                )
+            if _keeps_apart(road[:points], params.width + 0.15):
+                course.road, course.points, course.spacing, course.closed = index, points, lap / (points - 1), 1
                 break
         if course.points == 0:
             return
 
 
 @device
-def _draw_polygon(stream: Array, corners: Array, perimeter: float) -> None:
+def _draw_polygon(rng: Array, corners: Sequence[_Corner], perimeter: float) -> None:
     count = len(corners)
-    squash = uniform(stream, 0.55, 1.0) * (2 * integer(stream, 0, 1) - 1)  # Negative runs clockwise.
+    squash = uniform(rng, 0.55, 1.0) * (2 * integer(rng, 0, 1) - 1)  # Negative runs clockwise.
     for index in range(count):
-        angle, reach = (index + uniform(stream, 0.0, 0.7)) * math.tau / count, uniform(stream, 0.4, 1.0)
+        angle, reach = (index + uniform(rng, 0.0, 0.7)) * math.tau / count, uniform(rng, 0.4, 1.0)
         corners[index].x, corners[index].y = reach * math.cos(angle), reach * squash * math.sin(angle)
     total = 0.0
     for index in range(count):
@@ -97,19 +109,19 @@ def _draw_polygon(stream: Array, corners: Array, perimeter: float) -> None:
 
 
 @device
-def _cut(corner: Record) -> float:
+def _cut(corner: _Corner) -> float:
     """Metres of each side that the corner's arc replaces."""
     return corner.radius * math.tan(abs(corner.turn) / 2)
 
 
 @device
-def _round_corners(stream: Array, corners: Array, rule: Record) -> bool:
-    sharp, wanted = 0, integer(stream, rule.sharp_bends, 2 * rule.sharp_bends)
+def _round_corners(rng: Array, corners: Sequence[_Corner], params: _Params) -> bool:
+    sharp, wanted = 0, integer(rng, params.sharp_bends, 2 * params.sharp_bends)
     for corner in corners:
-        corner.least = rule.min_radius
-        corner.radius = rule.min_radius * 3.5 ** uniform(stream, 0.0, 1.0)
+        corner.least = params.min_radius
+        corner.radius = params.min_radius * 3.5 ** uniform(rng, 0.0, 1.0)
         if sharp < wanted and abs(corner.turn) > _SHARP_TURN:
-            corner.radius = corner.least = uniform(stream, rule.sharp_radii[0], rule.sharp_radii[1])
+            corner.radius = corner.least = uniform(rng, params.sharp_radius[0], params.sharp_radius[1])
             sharp += 1
     for index in range(len(corners)):
         before, after = corners[index - 1], corners[index]
@@ -118,11 +130,11 @@ def _round_corners(stream: Array, corners: Array, rule: Record) -> bool:
                 return False
             before.radius = max(before.least, before.radius * 0.9)
             after.radius = max(after.least, after.radius * 0.9)
-    return sharp >= rule.sharp_bends
+    return sharp >= params.sharp_bends
 
 
 @device
-def _trace(corners: Array, road: Array, spacing: float) -> None:
+def _trace(corners: Sequence[_Corner], road: Array, spacing: float) -> None:
     """Walk each corner's arc and the straight after it."""
     point, start = 0, 0.0
     for index in range(len(corners)):

@@ -1,0 +1,69 @@
+"""The records that the lane kernels work on."""
+
+from trundle.core import records
+from trundle.core.portable import Array
+from trundle.sensors.camera.truth import NoisyPose
+
+
+class CarState(NoisyPose):
+    """Checkpoints and users' reward terms know these fields by name."""
+
+    speed: float  # m/s
+    steering: float  # the newest command, -1..1, positive right
+    throttle: float  # 0..1
+    cte: float  # m right of the `donkey` reward's path
+    curvature: float  # of the line here, 1/m, positive left
+    column: float  # px, the line at row 110 as the reward's detector has it; NaN if none
+    progress: float  # m along the line since the start
+    lap: float  # m of progress that make a success
+    trim: float  # this episode's car
+    delay_steps: float
+    power: float
+    mark: float  # progress when the car last gained `STALL_M`
+    offset_sum: float
+    bend_speed_sum: float
+    straight_speed_sum: float
+    steps: int
+    hit: int
+    mark_step: int
+    bend_steps: int
+    straight_steps: int
+    steps_on_line: int
+    recovered: int
+
+
+class Params(records.Record):
+    """`LaneConfig` with underscores for dots, and a few values that follow from it."""
+
+    car_length: float
+    car_width: float
+    car_wheelbase: float
+    car_acceleration: float
+    car_top_speed: float
+    car_grip: float
+    car_steering_trim: float
+    car_dead_band: float
+    car_delay_s: float
+    start_along: float  # negative for anywhere
+    start_offset: Array = records.array(2)
+    start_askew_deg: Array = records.array(2)
+    cones_count: Array = records.array(2, "i8")
+    cones_radius: float
+    cones_within: float
+    cones_apart: float
+    cones_blocking: int
+    cones_blocking_within: float
+    random_starts: float  # these six are `Randomisation`'s in training, and otherwise 0
+    random_delay_s: float
+    random_steering_trim: float
+    random_power: float
+    random_cones: int
+    random_cone_margin: float
+    lane_offset: float
+    max_cte: float
+    min_speed: float
+    geometry_noise: float
+    max_steering: float  # rad
+    line_reach: float  # m of road in which the line can cross row 110
+    donkey_reward: bool
+    true_features: bool  # whether the features come from the state, and not from a picture

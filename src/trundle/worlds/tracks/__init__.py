@@ -1,0 +1,1 @@
+"""Roads for a camera car: random loops, users' tracks, and places on them."""

@@ -1,10 +1,13 @@
 """Lane and donkey settings that would have no effect are refused, and those that act are not."""
 
+from pathlib import Path
+
 import gymnasium
 import pytest
 
 from trundle.core.errors import UserError
 from trundle.core.settings import flatten, is_within, nest, refuse_unused
+from trundle.sensors.camera.features import FEATURES
 from trundle.tasks.task import get_task
 
 # A setting, a value, what leaves it idle, and what makes it act.
@@ -55,3 +58,13 @@ def test_every_setting_at_once_is_still_a_config(task):
 def test_the_unity_environment_refuses_before_it_connects():
     with pytest.raises(UserError, match=r"hough\.votes would have no effect"):
         gymnasium.make("trundle/Donkey-v0", hough={"votes": 5})
+
+
+@pytest.mark.parametrize("task", ["lane", "waypoints"])
+def test_the_robot_settings_are_the_task_s_own(task):
+    config = get_task(task).config
+    assert set(config.robot_settings) <= config.model_fields.keys()
+
+
+def test_the_manual_has_the_layout_s_table():
+    assert FEATURES.table() in (Path(__file__).parents[2] / "docs" / "lane.md").read_text(encoding="utf-8")

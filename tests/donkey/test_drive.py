@@ -15,7 +15,8 @@ def test_a_lap_of_generated_track(cli):
     with StandIn(decimal_comma=True, lockstep=True) as server:
         summary = json.loads(cli("drive", "pretrained:lane", "--port", server.port, "--json").out)
     assert (summary["outcome"], summary["laps"], server.dropped) == ("success", 1, [])
-    assert 27 / 2.5 < summary["lap_times_s"][0] < 27 / 0.75 and summary["line_distance_m"] < 0.05
+    assert 27 / 2.5 < summary["lap_times_s"][0] < 27 / 0.75
+    assert summary["line_distance_m"] < 0.05  # Inside the best reward's band.
 
 
 @pytest.mark.parametrize(("flags", "outcome"), [([], "line_lost"), (["--seconds", 0.5], "timeout")])

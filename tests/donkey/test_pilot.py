@@ -78,11 +78,12 @@ def test_bad_options(make_pilot, options):
         make_pilot(**options)
 
 
-def test_the_part_needs_no_training_library(make_pilot, tmp_path):
+@pytest.mark.parametrize("baseline", [None, "baseline:learned"])
+def test_the_part_needs_no_training_library(make_pilot, tmp_path, baseline):
     make_pilot()
     code = (
         "import sys, numpy; from trundle.deploy.donkey import DonkeyPilot;"
         "DonkeyPilot(sys.argv[1]).run(numpy.zeros((120, 160, 3), 'u1'));"
-        "print(*{'torch', 'numba', 'cv2', 'scipy', 'onnx'} & set(sys.modules))"
+        "print(*{'torch', 'numba', 'cv2', 'scipy', 'onnx', 'pydantic'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "p.onnx"]).strip() == b""
+    assert subprocess.check_output([sys.executable, "-c", code, baseline or tmp_path / "p.onnx"]).strip() == b""

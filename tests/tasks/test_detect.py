@@ -11,14 +11,17 @@ from PIL import Image
 
 from trundle.formats.frames import read_frames
 from trundle.formats.pictures import read_picture
-from trundle.perception import training as perception
 from trundle.perception.muon import orthogonalise
 from trundle.perception.samples import make_samples
+from trundle.runs import perception
 from trundle.sensors.camera.config import Hough
 from trundle.sensors.camera.detectors import make_detector
 from trundle.sensors.camera.perception import SHIPPED, Perception
 
 PAINT = (214, 167, 86)
+RIGHT = 0.9
+"""What is asked of the network. Three misses running, which take a car out of the reward's middle band at full grip,
+then come by chance once in 1,000 frames: less than once in the longest lap at top speed."""
 
 
 def road(column=None, paint=PAINT):
@@ -65,15 +68,15 @@ def test_hough_gives_the_published_table_on_recorded_frames(shared_data):
 
 
 def test_learned_finds_the_line_on_recorded_frames(shared_data):
-    assert hits(shared_data, "learned").total() >= 58
+    assert hits(shared_data, "learned").total() >= RIGHT * 64
 
 
 def test_learned_finds_the_line_and_its_absence_on_unseen_looks():
     samples = make_samples(256, seed=999, batch=0)
     true, found = samples.columns[:, -2], Perception().read(samples.images).line()
     there = ~np.isnan(true)
-    assert (np.abs(found - true)[there] <= 8).mean() > 0.9
-    assert np.isnan(found[~there]).mean() > 0.85
+    assert (np.abs(found - true)[there] <= 8).mean() >= RIGHT
+    assert np.isnan(found[~there]).mean() >= RIGHT
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])
@@ -165,7 +168,7 @@ def test_the_shipped_network_names_the_command_that_made_it():
 def test_the_command_makes_a_network_that_detectors_load(tmp_path):
     perception.main(["--frames", "64", "--out", str(out := tmp_path / "own.onnx")])
     assert np.isfinite(Perception(out).read(road(50)[None]).geometry).all()
-    assert onnx.load(out).ir_version == 8 and b"perception_network.py" not in out.read_bytes()
+    assert onnx.load(out).ir_version == 8 and b"network.py" not in out.read_bytes()
 
 
 @pytest.mark.parametrize(("device", "message"), [("tpu", "invalid choice"), ("cuda", "no CUDA device")])

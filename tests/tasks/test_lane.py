@@ -1,16 +1,20 @@
 import math
+import zlib
 
 import numpy as np
 import pytest
 import shapely
 
 from trundle.core.errors import UserError
+from trundle.sensors.camera.features import CONE, CONE_NEARNESS, FEATURES, GEOMETRY
 from trundle.tasks.lane import baselines
 from trundle.tasks.lane.config import TASK
 from trundle.tasks.lane.rewards import donkey_reward, line_reward
 
 ON_LINE = {"along": 0, "offset": 0, "askew_deg": 0}
 FULL, IDLE = 1.0, -1.0
+PX_PER_M = 306  # At row 110.
+BAND_M = 16 / PX_PER_M  # From the line to the edge of the best reward.
 
 
 def simulate(preset=None, worlds=1, split="validation", **settings):
@@ -47,7 +51,7 @@ def hold(simulator, steering, throttle, steps=10_000):
 def pursue(simulator):
     """Drive every world to its end by the true geometry."""
     while not simulator.outcome.all():
-        steering = -6.0 * simulator.obs["geometry"][:, 6]
+        steering = -6.0 * simulator.obs["geometry"][:, FEATURES.starts["aside_0.4"]]
         simulator.step(np.stack([steering, np.full_like(steering, 0.1)], axis=1))
     return simulator
 
@@ -203,7 +207,7 @@ def test_random_tracks_keep_their_rules(preset):
             assert radii(line).min() > 0.74
             assert np.diff(np.r_[0, radii(line) < 0.905].astype(int)).clip(0).sum() >= 2
             assert 3 <= len(cones) <= 6 and max(cones) < 0.301 and sorted(cones)[1] < 0.101
-    assert 15 < clockwise < 45
+    assert 15 < clockwise < 45  # Four standard deviations of a fair coin.
     assert np.ptp(simulator.state.lap) > 30
 
 
@@ -212,7 +216,7 @@ def test_figures_of_finished_laps():
     figures = simulator.summarise(simulator.measures(), simulator.outcome == 1)
     assert (simulator.outcome == 1).all()
     assert figures["lap_time_s"] == pytest.approx(simulator.state.lap.mean() / 1.375 + 1 / 1.2, rel=0.03)
-    assert 0 < figures["line_distance_m"] < 0.05
+    assert 0 < figures["line_distance_m"] < BAND_M
     assert figures["bend_speed_m_s"] == pytest.approx(1.375, abs=0.1)
 
 
@@ -309,21 +313,64 @@ def test_real_tracks_can_be_lapped(shared_data, name, scale, length):
 def test_the_reward_can_come_from_the_picture(straight, detector):
     simulator = straight(detector=detector, start=ON_LINE | {"offset": 0.1})
     assert hold(simulator, 0, FULL, 5) == pytest.approx(1 + simulator.state.speed[0] / 2)
-    assert simulator.state.column[0] == pytest.approx(79.5 + 306 * simulator.state.offset[0], abs=6)
+    assert simulator.state.column[0] == pytest.approx(79.5 + PX_PER_M * simulator.state.offset[0], abs=6)
     simulator.appearances["line_width"] = 0  # The true line is still there, but the picture has none.
     assert hold(simulator, 0, FULL, 1) == 0
 
 
-def test_the_network_reads_what_training_imitates():
+def test_the_network_errs_by_less_than_the_task_allows():
     true, seen = (simulate("hard", 48, observation=kind, cones={"count": 16}) for kind in ("geometry", "perception"))
     for simulator in (true, seen):
         for _ in range(12):
             simulator.step(np.tile([0, FULL], (48, 1)))
     true, seen = true.obs["geometry"], seen.obs["geometry"]
-    assert (np.median(np.abs(true - seen), axis=0)[:4] < [0.02, 0.05, 0.04, 0.06]).all()
-    near = true[:, 9] > 0.8
-    assert near.sum() > 8 and seen[near, 8].mean() > 0.85
-    assert (np.median(np.abs(true - seen)[near, 9:], axis=0) < [0.1, 0.06, 0.04]).all()
+    near = true[:, CONE_NEARNESS] > 0.8
+    allowed = {
+        "offset": BAND_M / 2,  # Half is left for the driver.
+        **{
+            f"direction_{m}": BAND_M / 0.5 for m in (0.0, 0.5, 1.0)
+        },  # Stays in the band until the next reading's place.
+        "cone_nearness": 2.5 / 20,  # One step at top speed.
+        **dict.fromkeys(("cone_left", "cone_offset"), 0.12 / 2),  # Half the berth that the `cone` term asks for.
+    }
+
+    def passes(readings, name):
+        errors = np.abs(true - readings)[:, GEOMETRY.index(name)]
+        return np.median(errors[near] if "cone" in name else errors) < allowed[name]
+
+    assert near.sum() > 8 and seen[near, CONE].mean() >= 0.9  # As for the line.
+    assert [name for name in allowed if not passes(seen, name)] == []
+    assert [name for name in allowed if passes(np.roll(seen, 1, axis=0), name)] == []  # Another world's picture fails.
+
+
+@pytest.mark.parametrize("observation", ["pixels", "geometry"])
+def test_layouts_name_every_input_but_the_picture(observation):
+    simulator = simulate(observation=observation)
+    shapes = {name: part.shape[1:] for name, part in simulator.obs.items() if name != "image"}
+    assert {name: layout.shape for name, layout in simulator.layouts.items()} == shapes
+
+
+def test_the_layouts_mirror_what_a_mirrored_car_senses(straight):
+    left, right = straight(), straight()
+    for simulator, side in ((left, 1), (right, -1)):
+        cone = simulator.state.x[0] + 1.5, 0.2 * side
+        simulator.courses["cone_count"], simulator.courses["cones"][0, 0] = 1, (*cone, 0.05)
+        simulator.courses["cone_places"][0, 0] = simulator.state.along[0] + 1.5, cone[1]
+        hold(simulator, -0.3 * side, FULL, 10)
+    assert left.obs["geometry"].all()
+    for name, layout in left.layouts.items():
+        order, signs, shifts = layout.reflection()
+        assert left.obs[name][0, order] * signs + shifts == pytest.approx(right.obs[name][0], abs=1e-4)
+
+
+def test_the_records_in_a_checkpoint_keep_their_bytes():
+    """Checkpoints hold these arrays as bytes, so the figures are those of the stored format."""
+    simulator = simulate()
+    stored = simulator.snapshot()
+    assert (stored["courses"].size, stored["looks"].size) == (680, 400)
+    for array, checksum in ((simulator.courses, 4217211738), (simulator.appearances, 614286473)):
+        offsets = [(name, array.dtype.fields[name][1]) for name in array.dtype.names]
+        assert zlib.crc32(repr(offsets).encode()) == checksum
 
 
 def test_the_hough_follower_laps_the_plain_unity_loop():

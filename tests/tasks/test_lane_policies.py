@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 import trundle
 from trundle.deploy.policy import load_policy
@@ -57,8 +58,9 @@ def test_of_two_checkpoints_that_lap_the_faster_is_kept(tmp_path):
     assert slow["validation/reward"] > fast["validation/reward"] and training.best["step"] == 0
 
 
-@pytest.mark.parametrize(("name", "least"), [("lane", 6), ("lane-hard", 4)])
-def test_pretrained_policies_lap_from_rendered_pictures(name, least):
+@pytest.mark.parametrize(("name", "asked"), [("lane", 0.95), ("lane-hard", 0.85)])
+def test_pretrained_policies_lap_from_rendered_pictures(name, asked):
+    least = binom.ppf(0.05, 6, asked)  # A policy that laps as often as is asked falls short one time in 20 at most.
     score = trundle.score(f"pretrained:{name}", episodes=6, split="validation", env=SHORT_LAPS)
     assert score.outcomes["success"] >= least
-    assert name != "lane" or score.figures["line_distance_m"] < 0.05
+    assert name != "lane" or score.figures["line_distance_m"] < 0.05  # Inside the best reward's band.

@@ -14,8 +14,11 @@ from PIL import Image
 import trundle
 from trundle.core.errors import UserError
 from trundle.tasks.waypoints.config import TASK
+from trundle.worlds.obstacles import CLASSIC
 
 WALL = {"obstacles": {"boxes": [(-1, -9, 1, 4)]}, "start": (-5, 1), "goal": (5, 1)}
+CORNER = math.tan(math.pi / 8) / (math.pi / 8)
+"""How much longer than an arc is a way round it in turns of 45°."""
 
 
 def simulate(worlds=1, **settings):
@@ -68,6 +71,13 @@ def test_steps_and_rewards_agree_with_shapely_among_own_obstacles(margin):
         assert reward == pytest.approx(-cost, abs=1e-3)
 
 
+def test_the_layout_names_and_bounds_each_coordinate():
+    simulator = simulate(points=2, bounds=(-10, -9.5, 8, 12))
+    assert list(simulator.layouts["observation"].starts) == ["x0", "z0", "x1", "z1"]
+    assert simulator.observation_space.low.tolist() == [-10, -12] * 2
+    assert simulator.observation_space.high.tolist() == [8, 9.5] * 2
+
+
 def test_an_episode_is_cut_short_at_the_step_limit():
     env = gymnasium.make("trundle/Waypoints-v0", max_steps=2, step_bound=0.01)
     before, _ = env.reset(seed=0)
@@ -80,14 +90,15 @@ def test_the_baseline_finds_the_classic_map_s_shortest_path():
     score = shortest()
     assert score["shortest_length_m"] == pytest.approx(18.88, abs=0.01)
     assert score["success_rate"] == 1
-    assert score["shortest_length_m"] - 0.01 < score["mean_length_m"] < 18.95
+    arcs = turns(simulate().course.route).sum() * max(radius for *_, radius in CLASSIC.circles)
+    assert -0.01 < score["mean_length_m"] - score["shortest_length_m"] < arcs * (CORNER - 1)
 
 
 @pytest.mark.parametrize("points", [2, 6])
 def test_the_baseline_goes_over_a_wall(points):
     score = shortest(**WALL, points=points)
     assert score["shortest_length_m"] == pytest.approx(5 + 2 + 5, abs=1e-3)
-    assert (score["success_rate"], score["mean_length_m"]) == (1, pytest.approx(12, abs=0.2))
+    assert score["success_rate"] == 1 and 12 <= score["mean_length_m"] < 12 * CORNER
 
 
 def test_the_baseline_splits_a_corner_that_is_too_sharp_and_fails_where_it_cannot():
@@ -116,8 +127,9 @@ def write_map(folder, yaw=0.0, wall_rows=slice(50, None)):
 def test_a_map_gives_the_same_route_as_its_shapes(tmp_path, yaw, start, goal):
     score = shortest(map=write_map(tmp_path, yaw), start=start, goal=goal, margin=0)
     assert score["success_rate"] == 1
-    assert 12 <= score["shortest_length_m"] < 12.15
-    assert 12 <= score["mean_length_m"] < 12.3
+    shift = 0.1 * math.sqrt(2)  # Each of the two corners may be a cell's diagonal out.
+    assert 12 <= score["shortest_length_m"] < 12 + 2 * shift * 2 * math.sin(math.atan2(3, 4) / 2)
+    assert 12 <= score["mean_length_m"] < score["shortest_length_m"] * CORNER
 
 
 def test_a_map_counts_each_blocked_stretch(tmp_path):
@@ -181,4 +193,6 @@ def test_another_project_s_policy_runs_in_x_and_z_and_is_told_of_the_step_bound(
 def test_the_pretrained_policy_solves_unseen_starts_with_short_paths():
     score = trundle.score("pretrained:waypoints", episodes=500)
     assert score.success_rate >= 0.99
-    assert score.figures["mean_length_m"] <= 19.5
+    assert (
+        score.figures["mean_length_m"] <= 19.5
+    )  # The aim: a third of the way from the original's 19.83 to the shortest.

@@ -59,7 +59,7 @@ def test_a_shipped_policy_holds_the_card_that_an_export_would(path):
     policy = trundle.load_policy(path)
     task = get_task(policy.task)
     facts = task.simulate(task.configure(policy.preset, policy.settings), 1, split="test").metadata()
-    assert policy.metadata.keys() == facts.keys()
+    assert policy.metadata.keys() >= facts.keys()
     for key in ("action_low", "action_high", "action_units"):
         assert policy.metadata[key] == facts[key] and (len(facts[key]),) == policy.action_shape
 

@@ -53,16 +53,16 @@ def random_settings(random):
     }
 
 
-def poses_in_step(before, after, config, slices):
+def poses_in_step(before, rig, config, slices):
     """(slices, worlds, 3) poses that the robots passed, worked out afresh from the commands that they were sent."""
-    robot, dt, sent = config.robot, config.dt / slices, after["sent"]
+    robot, dt, sent = config.robot, config.dt / slices, rig["sent"]
     x, y, heading, speed, turn = (before[name] for name in ("x", "y", "heading", "speed", "turn_rate"))
     worlds, poses = np.arange(len(x)), []
     for index in range(slices):
-        number = np.floor(before["steps"] + ((index + 0.5) * dt - before["delay"]) / config.dt).astype(int)
+        number = np.floor(before["steps"] + ((index + 0.5) * dt - rig["delay"]) / config.dt).astype(int)
         wanted = [sent[name][worlds, number % HISTORY] * (number >= 0) for name in ("speed", "turn_rate")]
-        speed = speed + np.clip(wanted[0] * before["gain"][:, 0] - speed, *np.array([-dt, dt]) * robot.acceleration)
-        turn = turn + np.clip(wanted[1] * before["gain"][:, 1] - turn, *np.array([-dt, dt]) * robot.turn_acceleration)
+        speed = speed + np.clip(wanted[0] * rig["gain"][:, 0] - speed, *np.array([-dt, dt]) * robot.acceleration)
+        turn = turn + np.clip(wanted[1] * rig["gain"][:, 1] - turn, *np.array([-dt, dt]) * robot.turn_acceleration)
         heading = heading + turn * dt
         x, y = x + speed * np.cos(heading) * dt, y + speed * np.sin(heading) * dt
         poses.append(np.column_stack([x, y, heading]))
@@ -97,7 +97,7 @@ def drive(seed, **changes):
         change = (random.random(WORLDS) < config.dt) | restless
         actions[change], before, running = fresh[change], state.copy(), simulator.outcome == 0
         simulator.step(actions)
-        poses = poses_in_step(before, state, config, simulator.rules.slices[0])
+        poses = poses_in_step(before, simulator.rig.states, config, simulator.rules.slices[0])
         going = simulator.outcome == 0
         np.testing.assert_allclose(poses[-1, going, 0], state["x"][going], atol=1e-6)
         passed.append(poses[:, running].reshape(-1, 3))

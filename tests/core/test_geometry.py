@@ -29,10 +29,6 @@ def test_rays_and_distances_agree_with_shapely(seed):
         shapely.LineString([(ax, ay), (bx, by)]),
         (math.cos(angle), math.sin(angle)),
     )
-    assert geometry.ray_box(x, y, *way, 2, 1) == pytest.approx(first_hit(box, x, y, angle))
-    assert geometry.ray_circle(x, y, *way, 1.5) == pytest.approx(
-        first_hit(shapely.Point(0, 0).buffer(1.5, 512), x, y, angle), abs=1e-3
-    )
     assert geometry.ray_segment(*way, ax, ay, bx, by) == pytest.approx(first_hit(segment, 0, 0, angle))
     assert geometry.segment_distance(x, y, ax, ay, bx, by) == pytest.approx(segment.distance(shapely.Point(x, y)))
     turned = affinity.translate(affinity.rotate(shapely.box(-1, -0.3, 1, 0.3), angle, use_radians=True), x, y)

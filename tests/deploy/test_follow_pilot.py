@@ -12,7 +12,7 @@ from trundle.evaluate.trial import prepare
 def raw_sensors(simulator):
     world = simulator.state.view(np.recarray)[0]
     now, follower = world.frame / 100, world.follower
-    scan = Scan(now, simulator.angles[0], math.tau / len(simulator.angles), 0.01, 12.0, simulator.ranges[0])
+    scan = Scan(now, simulator.angles[0], math.tau / len(simulator.angles), 0.01, 12.0, simulator.full.ranges[0])
     odometry = Odometry(now, *world.odometry, *(world.odometry_scale * (follower.speed, follower.turn_rate)))
     leader = to_frame(*(world.sighting - (follower.x, follower.y)), follower.cos, follower.sin)
     return scan, odometry, Sighting(now, *leader) if world.seen else None, now

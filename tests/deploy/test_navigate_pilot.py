@@ -30,13 +30,14 @@ def test_fed_the_simulator_s_sensors_it_gives_the_simulator_s_commands(name, del
     driver, world, batch = trial.driver(simulator), simulator.state[0], simulator.batch
     angles, reach = np.array(simulator.metadata()["beam_angles"]), simulator.metadata()["max_range"]
     path, agreed = batch.paths[0, : batch.courses["points"][0]], 0
-    world.believed[3:] = world.estimate[:] = 0.0
+    robot = simulator.rig.states[0]
+    robot.odometry[3:] = robot.estimate[:] = 0.0
     for step in range(40):
         readings, now = np.where(batch.ranges[0] < reach, batch.ranges[0], np.inf), step * pilot.period
         scan = Scan(now, angles[0], np.diff(angles).mean(), trial.config.lidar.min_range, 12, readings)
-        command, action = pilot.step(scan, Odometry(now, *world.believed), path, now), driver(simulator)
+        command, action = pilot.step(scan, Odometry(now, *robot.odometry), path, now), driver(simulator)
         simulator.step(action)
-        agreed += np.allclose(command, (world.sent.speed[step], world.sent.turn_rate[step]), atol=0.02)
+        agreed += np.allclose(command, (robot.sent.speed[step], robot.sent.turn_rate[step]), atol=0.02)
     assert world.driven > 0.3 and agreed >= 36  # The guards' odometry differs, so now and then their cuts do.
 
 

@@ -5,9 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from trundle.control.guard import make_limits
 from trundle.deploy.messages import Scan, stale
 from trundle.deploy.scan import Scanner
+from trundle.robots.config import Robot
+from trundle.sensors.spec import LidarSpec
 
 ANGLES = (np.arange(72) + 0.5) / 72 * math.tau - math.pi
 CENTRE, RADIUS = np.array([0.5, 0.8]), 2.0
@@ -20,7 +21,8 @@ def in_round_room(bearings, x=0.0, y=0.0):
 
 
 def resample(scan, reach=5.0, angles=ANGLES, radius=0.01, mount=None, upside_down=False, pose=(0, 0, 0)):
-    scanner = Scanner(angles, make_limits((0, 0, radius), 1, (1, 1), (0, 0), (0, reach)), mount, upside_down)
+    lidar = LidarSpec(len(angles), len(angles) * math.tau / 72, 0, reach, (0, 0, 0), 1)
+    scanner = Scanner(Robot(footprint=2 * radius).spec(), lidar, mount, upside_down)
     sweep = scanner.read(scan)
     return sweep and scanner.beams(sweep, pose)
 

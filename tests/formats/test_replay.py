@@ -7,9 +7,10 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
+from trundle.deploy.card import Card
 from trundle.deploy.policy import METADATA_KEY
 from trundle.deploy.replay_bag import BagOptions, replay_bag
-from trundle.tasks.navigate.senses import STATE_INPUTS
+from trundle.tasks.navigate.senses import Guidance, layout
 from trundle.tasks.task import get_task
 
 CONFIG = get_task("navigate").configure("turtlebot4", {"robot": {"reverse_speed": 0.0}, "lidar": {"max_range": 12.0}})
@@ -22,7 +23,7 @@ def make_policy(tmp_path):
     """Half speed, and a turn equal to one entry of the observation."""
 
     def make(entry=AIM_LEFT, task="navigate", dt=0.1):
-        weights = np.zeros((2 * SECTORS + STATE_INPUTS, 2), np.float32)
+        weights = np.zeros((layout(CONFIG.lidar.spec(), {}).size, 2), np.float32)
         weights[entry, 1] = 1
         ends = [
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])]
@@ -31,9 +32,8 @@ def make_policy(tmp_path):
         node = helper.make_node("MatMul", ["observation", "w"], ["action"])
         graph = helper.make_graph([node], "policy", *ends, [numpy_helper.from_array(weights, "w")])
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-        angles = CONFIG.lidar.angles()
-        facts = {"beam_angles": angles.tolist(), "max_range": 12.0, "body_along_beams": [0.0] * len(angles)}
-        card = {"task": task, "settings": CONFIG.model_dump(mode="json") | {"dt": dt}, "metadata": facts}
+        specs = {"robot": CONFIG.robot.spec(), "lidar": CONFIG.lidar.spec(), "guidance": Guidance(0.25, 1.5)}
+        card = Card(task, period=dt, **specs).to_json()
         helper.set_model_props(model, {METADATA_KEY: json.dumps(card)})
         (tmp_path / "p.onnx").write_bytes(model.SerializeToString())
         return tmp_path / "p.onnx"
@@ -74,7 +74,7 @@ def test_the_recorded_mount_places_the_scan(make_bag, make_policy):
     ahead, bag = make_policy(SECTORS // 2), make_bag()
     for mount, x in [(None, -0.2), ((1.0, 0.0, 0.0), 1.0)]:
         turn = replay_bag(ahead, bag, BagOptions(mount=mount)).policy[0, 1] / TOP_TURN
-        assert 0.4 / turn - 0.4 == pytest.approx(3 + x - CONFIG.lidar.mount[0], abs=0.03)
+        assert 0.4 / turn - 0.4 == pytest.approx(3 + x - CONFIG.robot.footprint[0] / 2, abs=0.03)
 
 
 def test_a_bag_of_scans_alone_says_what_it_assumes(cli, make_bag, make_policy, tmp_path):

@@ -6,7 +6,8 @@ import shapely
 from shapely import affinity
 
 from trundle.core import rng
-from trundle.worlds import occupancy, shapes
+from trundle.sensors import rays
+from trundle.worlds import occupancy
 
 BLOCKED = np.random.default_rng(0).random((40, 60)) < 0.02
 ORIGIN = (500_000.0, -3.0, 0.7)
@@ -28,10 +29,10 @@ def test_beams_stop_at_the_first_blocked_cell():
     angles = np.linspace(-3, 3, 50)
     for heading, (x, y) in enumerate(POINTS[:30]):
         ranges = np.full(len(angles), 3, np.float32)
-        occupancy.scan(GRID, x, y, float(heading), shapes.fan(angles), ranges)
+        rays.scan_grid(GRID, x, y, float(heading), rays.fan(angles), ranges)
         directions = np.column_stack([np.cos(angles + heading), np.sin(angles + heading)])
-        rays = shapely.linestrings([[(x, y), (x + 3 * cos, y + 3 * sin)] for cos, sin in directions])
-        expected = np.nan_to_num(shapely.distance(shapely.intersection(rays, WALLS), shapely.Point(x, y)), nan=3)
+        lines = shapely.linestrings([[(x, y), (x + 3 * cos, y + 3 * sin)] for cos, sin in directions])
+        expected = np.nan_to_num(shapely.distance(shapely.intersection(lines, WALLS), shapely.Point(x, y)), nan=3)
         np.testing.assert_allclose(ranges, expected, atol=1e-4)
         np.testing.assert_allclose([occupancy.cast(GRID, x, y, *d, 3.0) for d in directions], expected, atol=1e-4)
 

@@ -5,6 +5,7 @@ import pytest
 import shapely
 from shapely import affinity
 
+from trundle.sensors import rays
 from trundle.worlds import shapes
 from trundle.worlds.obstacles import Obstacles
 
@@ -48,9 +49,9 @@ def test_a_body_overlaps_what_shapely_says(body):
 def test_beams_stop_at_the_first_outline(angles):
     for x, y, heading in POSES[:60]:
         ranges = np.full(len(angles), 6, np.float32)
-        inside = shapes.scan(PARTS, x, y, heading, shapes.fan(angles), 6.0, ranges)
+        inside = rays.scan_shapes(PARTS, x, y, heading, rays.fan(angles), 6.0, ranges)
         assert inside == UNION.contains(shapely.Point(x, y))
         if not inside:
-            rays = shapely.linestrings([[(x, y), (x + 6 * np.cos(a), y + 6 * np.sin(a))] for a in angles + heading])
-            expected = shapely.distance(shapely.intersection(rays, UNION), shapely.Point(x, y))
+            lines = shapely.linestrings([[(x, y), (x + 6 * np.cos(a), y + 6 * np.sin(a))] for a in angles + heading])
+            expected = shapely.distance(shapely.intersection(lines, UNION), shapely.Point(x, y))
             np.testing.assert_allclose(ranges, np.nan_to_num(expected, nan=6), atol=2e-3)

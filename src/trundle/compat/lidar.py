@@ -12,13 +12,13 @@ from trundle.core.errors import UserError
 from trundle.core.jit import kernel
 from trundle.core.portable import Array
 from trundle.core.settings import build
-from trundle.worlds import shapes
+from trundle.sensors import rays
 from trundle.worlds.obstacles import Obstacles
 
 
 @kernel
 def _scan(parts: Array, x: float, y: float, yaw: float, beams: Array, reach: float, ranges: Array) -> bool:
-    return shapes.scan(parts, x, y, yaw, beams, reach, ranges)
+    return rays.scan_shapes(parts, x, y, yaw, beams, reach, ranges)
 
 
 @lru_cache(maxsize=4096)
@@ -34,7 +34,7 @@ class LidarModel:
             raise UserError("A lidar needs a max_range over 0, a scan_angle from 0 to 360 and at least one beam.")
         self.max_range, self.scan_angle, self.num_angle = float(max_range), float(scan_angle), int(num_angle)
         self._angles = np.radians(np.linspace(-scan_angle / 2, scan_angle / 2, self.num_angle))
-        self._beams = shapes.fan(self._angles)
+        self._beams = rays.fan(self._angles)
         self.obstacles: list[shapely.Geometry] = []
         self._intensities: list[int] = []
 

@@ -5,11 +5,11 @@ coming within a margin of the `outline`. So a stop is always safe: it is the res
 """
 
 import math
-from typing import NamedTuple
 
-from trundle.control.outline import SECTORS
+from trundle.control.limits import Limits
+from trundle.control.outline import SECTORS, Outline
 from trundle.core.geometry import norm
-from trundle.core.portable import Numbers, Record, portable
+from trundle.core.portable import Numbers, portable
 from trundle.robots.commands import Motion, advance
 
 _CUTS = ((1.0, 1.0), (0.6, 0.6), (0.3, 0.3), (0.0, 1.0), (0.1, 0.1), (0.0, 0.25), (0.25, 0.0))
@@ -17,47 +17,12 @@ _CUTS = ((1.0, 1.0), (0.6, 0.6), (0.3, 0.3), (0.0, 1.0), (0.1, 0.1), (0.0, 0.25)
 _RUN_ERROR, _TURN_ERROR = 0.22, 0.12  # Shares by which the body may drive or turn more or less than it is told.
 _SMALL_ERROR_M = 0.01  # The margin covers this much, so that a robot inside it can still edge away.
 _SPACING_M, _MOST_ON_A_SIDE = 0.08, 24
-_QUICKEST_STOP_S = 0.3
 _MOST_DOUBT_M = 0.12
 
 POINTS = SECTORS * _MOST_ON_A_SIDE
 """The length of each of the three scratch rows that `guard` takes."""
 TIMING_S = 0.025
 """How well a delay is ever known."""
-
-
-class Limits(NamedTuple):
-    """What the guard knows of a robot. Metres and seconds, in the robot's frame."""
-
-    half_length: float
-    half_width: float
-    radius: float
-    """The body is a box grown by `radius`."""
-    reach: float
-    """From the centre to the farthest point of the body."""
-    margin: float
-    acceleration: float
-    turn_acceleration: float
-    braking: float
-    """The m/s² that the tyres are trusted with."""
-    mount_x: float
-    mount_y: float
-    min_range: float
-    max_range: float
-
-
-def make_limits(
-    body: tuple[float, float, float],
-    max_speed: float,
-    accelerations: tuple[float, float],
-    mount: tuple[float, float],
-    ranges: tuple[float, float],
-) -> Limits:
-    """`accelerations` are m/s² and rad/s², and `ranges` the scanner's least and greatest."""
-    reach = math.hypot(*body[:2]) + body[2]
-    margin = max(0.03, 0.075 * (reach + math.hypot(*mount)))  # Sectors widen with their distance from the scanner.
-    braking = min(accelerations[0], max_speed / _QUICKEST_STOP_S)
-    return Limits(*map(float, (*body, reach, margin, *accelerations, braking, *mount, *ranges)))
 
 
 @portable
@@ -70,12 +35,16 @@ def gap(x: float, y: float, half_length: float, half_width: float) -> float:
 
 
 @portable
-def _gather(outline: Record, limits: Record, centre: tuple[float, float], radius: float, points: Numbers) -> int:
+def _gather(outline: Outline, limits: Limits, centre: tuple[float, float], radius: float, points: Numbers) -> int:
     """Write the outline's points within `radius` of `centre`, and how near the body may come; return their count."""
     xs, ys, floors, count = points[0], points[1], points[2], 0
     outer, spacing = (radius + norm(centre[0], centre[1])) ** 2, max(_SPACING_M, radius / _MOST_ON_A_SIDE)
     corners_x, corners_y, doubts, (from_x, from_y) = outline.x, outline.y, outline.doubt, centre
-    half_length, half_width, margin = limits.half_length, limits.half_width, limits.radius + limits.margin
+    half_length, half_width, margin = (
+        limits.robot.half_length,
+        limits.robot.half_width,
+        limits.robot.radius + limits.margin,
+    )
     for corner in range(SECTORS):
         x, y, end_x, end_y = corners_x[corner], corners_y[corner], corners_x[corner - 1], corners_y[corner - 1]
         if x * x + y * y > outer and end_x * end_x + end_y * end_y > outer:
@@ -97,15 +66,15 @@ def _gather(outline: Record, limits: Record, centre: tuple[float, float], radius
 
 
 @portable
-def _errors(limits: Record, motion: Motion, doubt: tuple[float, float]) -> tuple[float, float]:
+def _errors(limits: Limits, motion: Motion, doubt: tuple[float, float]) -> tuple[float, float]:
     """Metres by which the body may be ahead of or behind where `motion` has it, and to any side."""
     driven, turn_error = motion[5], _TURN_ERROR * motion[6] + doubt[1]
-    return _RUN_ERROR * driven + doubt[0], turn_error * (limits.reach - limits.radius + driven)
+    return _RUN_ERROR * driven + doubt[0], turn_error * (limits.reach - limits.robot.radius + driven)
 
 
 @portable
 def _is_clear(
-    limits: Record,
+    limits: Limits,
     motion: Motion,
     doubt: tuple[float, float],
     command: tuple[float, float],
@@ -115,50 +84,51 @@ def _is_clear(
 ) -> bool:
     """Whether the body keeps clear of the `points` as it goes on from `motion`, obeys `command`, and brakes."""
     xs, ys, floors = points[0], points[1], points[2]
-    (speed, turn_rate), duration, skid = command, period, 0.0
+    robot, (speed, turn_rate), duration, skid = limits.robot, command, period, 0.0
+    half_width, corner = robot.half_width, limits.reach - robot.radius
     for braking in range(2):
         turn = max(abs(turn_rate), abs(motion[4])) * duration
         pieces = min(int(max(turn / 0.15, duration / 0.3)) + 1, 12)
         for piece in range(pieces):
-            before, motion = motion, advance(motion, limits, speed, turn_rate, duration / pieces)
+            before, motion = motion, advance(motion, robot, speed, turn_rate, duration / pieces)
             cos, sin, turn = math.cos(motion[2]), math.sin(motion[2]), abs(motion[2] - before[2])
             run = cos * (motion[0] - before[0]) + sin * (motion[1] - before[1])
             # One box holds the body over the whole piece: stretched along its run, and grown for its turn.
             along, aside = _errors(limits, motion, doubt)
             beyond = skid if braking and piece == pieces - 1 else 0.0
-            half_length = limits.half_length + 0.5 * (abs(run) + abs(beyond)) + max(along - _SMALL_ERROR_M, 0.0)
-            grown = max(aside + 0.5 * turn * (limits.reach - limits.radius + abs(run)) - _SMALL_ERROR_M, 0.0)
+            half_length = robot.half_length + 0.5 * (abs(run) + abs(beyond)) + max(along - _SMALL_ERROR_M, 0.0)
+            grown = max(aside + 0.5 * turn * (corner + abs(run)) - _SMALL_ERROR_M, 0.0)
             x, y = motion[0] + 0.5 * (beyond - run) * cos, motion[1] + 0.5 * (beyond - run) * sin
             ahead, left = cos * x + sin * y, cos * y - sin * x
-            wide = limits.half_width + limits.radius + limits.margin + _MOST_DOUBT_M + grown
+            wide = robot.half_width + robot.radius + limits.margin + _MOST_DOUBT_M + grown
             for point in range(count):
                 y = cos * ys[point] - sin * xs[point] - left
                 if -wide < y < wide:
                     x = cos * xs[point] + sin * ys[point] - ahead
-                    if gap(x, y, half_length, limits.half_width) - grown < floors[point]:
+                    if gap(x, y, half_length, half_width) - grown < floors[point]:
                         return False
         speed = turn_rate = 0.0
-        duration = max(abs(motion[3]) / limits.acceleration, abs(motion[4]) / limits.turn_acceleration)
-        skid = 0.5 * motion[3] * abs(motion[3]) * (1.0 / limits.braking - 1.0 / limits.acceleration)
+        duration = max(abs(motion[3]) / robot.acceleration, abs(motion[4]) / robot.turn_acceleration)
+        skid = 0.5 * motion[3] * abs(motion[3]) * (1.0 / limits.braking - 1.0 / robot.acceleration)
     return True
 
 
 @portable
 def horizon(
-    limits: Record, motion: Motion, doubt: tuple[float, float], command: tuple[float, float], period: float
+    limits: Limits, motion: Motion, doubt: tuple[float, float], command: tuple[float, float], period: float
 ) -> float:
     """Metres from the end of `motion` beyond which nothing can matter to the guard."""
     speed, turn_rate = max(abs(command[0]), abs(motion[3])), max(abs(command[1]), abs(motion[4]))
     run = speed * (period + 0.5 * speed / limits.braking)
-    turn = turn_rate * (period + 0.5 * turn_rate / limits.turn_acceleration)
+    turn = turn_rate * (period + 0.5 * turn_rate / limits.robot.turn_acceleration)
     along, aside = _errors(limits, (0.0, 0.0, 0.0, 0.0, 0.0, motion[5] + run, motion[6] + turn), doubt)
     return run + along + aside + 1.1 * limits.reach + limits.margin + _MOST_DOUBT_M
 
 
 @portable
 def guard(
-    limits: Record,
-    outline: Record,
+    limits: Limits,
+    outline: Outline,
     motion: Motion,
     doubt: tuple[float, float],
     command: tuple[float, float],

@@ -2,7 +2,6 @@
 
 It is a polygon in the robot's frame, with one corner in each of `SECTORS` equal sectors round the scanner, counted
 anticlockwise from behind. Where the scanner cannot see, the last outline is carried along by odometry.
-`limits` is a `guard.Limits`.
 """
 
 import math
@@ -10,15 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trundle.control.limits import Limits
 from trundle.core.geometry import norm
-from trundle.core.portable import Array, Numbers, Record, portable
+from trundle.core.portable import Array, Numbers, portable
+from trundle.core.records import Record, array
 
 SECTORS = 120
 UNSEEN, EMPTY, HIT, TOO_CLOSE = range(4)
 """A corner is the edge of unseen space, the end of a beam that met nothing, a return, or one too close to measure."""
-_FIELDS = {"x": "f8", "y": "f8", "doubt": "f8", "kind": "i1", "misses": "i1"}
-OUTLINE = np.dtype([(name, kind, SECTORS) for name, kind in _FIELDS.items()], align=True)
-"""A remembered corner may be `doubt` metres out of place, and `misses` scans have looked past it."""
+
+
+class Outline(Record):
+    """A remembered corner may be `doubt` metres out of place, and `misses` scans have looked past it."""
+
+    x: Numbers = array(SECTORS)
+    y: Numbers = array(SECTORS)
+    doubt: Numbers = array(SECTORS)
+    kind: Numbers = array(SECTORS, "i1")
+    misses: Numbers = array(SECTORS, "i1")
+
+
 Corner = tuple[float, float, float, int, int]
 """One corner's fields, with x and y counted from the scanner."""
 
@@ -52,7 +62,7 @@ def slice_beams(bearings: Array, widest: float = math.tau / SECTORS) -> Slices:
 
 
 @portable
-def start(outline: Record, limits: Record) -> None:
+def start(outline: Outline, limits: Limits) -> None:
     """All that is known of a robot that has not looked yet: it has room to turn."""
     radius = max(limits.reach + limits.margin, norm(limits.mount_x, limits.mount_y)) * 1.005
     for sector in range(SECTORS):
@@ -64,7 +74,7 @@ def start(outline: Record, limits: Record) -> None:
 
 
 @portable
-def _recall(view: Record, scanned: int, sector: int, corner: Corner, limits: Record) -> None:
+def _recall(view: Outline, scanned: int, sector: int, corner: Corner, limits: Limits) -> None:
     """Put a remembered corner into `view`, unless what was `scanned` in its sector shows that place to be free."""
     x, y, doubt, kind, misses = corner
     distance, reading = norm(x, y), norm(view.x[sector] - limits.mount_x, view.y[sector] - limits.mount_y)
@@ -83,7 +93,7 @@ def _recall(view: Record, scanned: int, sector: int, corner: Corner, limits: Rec
 
 
 @portable
-def complete(view: Record, last: Record, moved: tuple[float, float, float], limits: Record, seen: Numbers) -> None:
+def complete(view: Outline, last: Outline, moved: tuple[float, float, float], limits: Limits, seen: Numbers) -> None:
     """Fill in what the scanner cannot see from the `last` outline: outside its field, and under its least range.
 
     `view` holds the nearest reading of each sector that is not `UNSEEN`. `moved` is the robot's x, y and heading in
@@ -133,7 +143,7 @@ def complete(view: Record, last: Record, moved: tuple[float, float, float], limi
 
 
 @portable
-def look(view: Record, ranges: Array, slices: Slices, limits: Record, nearest: Array) -> None:
+def look(view: Outline, ranges: Array, slices: Slices, limits: Limits, nearest: Array) -> None:
     """Write a simulated scan, in metres, as the `view` that `complete` takes. `nearest` is (SECTORS,) scratch."""
     least, far = limits.min_range + 1e-6, limits.max_range
     for sector in range(SECTORS):

@@ -65,8 +65,11 @@ class Canvas:
         self.polygon(corners @ [[cos, sin], [-sin, cos]] + centre, colour, fill)
 
     def robot(self, x: float, y: float, heading: float, size: Any, colour: Colour = ROBOT) -> None:
-        """A body of (length, width), with a mark toward its front."""
-        self.box((x, y), size, colour, heading)
+        """A body of (length, width) or (diameter,), with a mark toward its front."""
+        if len(size) == 1:
+            self.circle((x, y), size[0] / 2, colour)
+        else:
+            self.box((x, y), size, colour, heading)
         self.line([(x, y), (x + size[0] * math.cos(heading), y + size[0] * math.sin(heading))], INK, 2)
 
     def beams(self, x: float, y: float, angles: Array, ranges: Array, colour: Colour = BEAM) -> None:

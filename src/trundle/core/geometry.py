@@ -1,6 +1,6 @@
 """Plane geometry on scalars, shared by collisions, range sensors and the robot. Metres and radians.
 
-A ray starts at (x, y) and has the unit direction (dx, dy). A miss is `FAR`, which is finite.
+A ray has the unit direction (dx, dy). A miss is `FAR`, which is finite.
 """
 
 import math
@@ -45,25 +45,6 @@ def relative(pose: tuple[float, float, float], origin: tuple[float, float, float
     """A pose in the frame of another: the move that `compose` would take."""
     x, y = to_frame(pose[0] - origin[0], pose[1] - origin[1], math.cos(origin[2]), math.sin(origin[2]))
     return x, y, wrap(pose[2] - origin[2])
-
-
-@portable
-def ray_box(x: float, y: float, dx: float, dy: float, half_x: float, half_y: float) -> float:
-    """Distance to the axis-aligned box centred on the origin; 0 from inside."""
-    over_x = 1.0 / (dx if abs(dx) > 1e-12 else 1e-12)
-    over_y = 1.0 / (dy if abs(dy) > 1e-12 else 1e-12)
-    slack_x, slack_y = half_x * abs(over_x), half_y * abs(over_y)
-    enter = max(max(-x * over_x - slack_x, -y * over_y - slack_y), 0.0)
-    return enter if enter <= min(slack_x - x * over_x, slack_y - y * over_y) else FAR
-
-
-@portable
-def ray_circle(x: float, y: float, dx: float, dy: float, radius: float) -> float:
-    """Distance to the disc centred on the origin; 0 from inside."""
-    along, outside = -(x * dx + y * dy), x * x + y * y - radius * radius
-    if outside <= 0.0:
-        return 0.0
-    return along - math.sqrt(along * along - outside) if along > 0.0 and along * along >= outside else FAR
 
 
 @portable

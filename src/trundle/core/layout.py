@@ -1,7 +1,8 @@
 """An observation as named parts, which give its size, its bounds, its mirror image and its table in the manual."""
 
+from collections import namedtuple
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +50,11 @@ class Layout:
         self.starts: dict[str, int] = {part.name: start for part, start in zip(parts, ends, strict=False)}
         self.size: int = ends[-1]
         self.shape = (self.size,) if rows is None else (rows, self.size)
+
+    def offsets(self) -> Any:
+        """`starts` as a named tuple, which kernels can read."""
+        named: Any = namedtuple
+        return named("Offsets", self.starts)(**self.starts)
 
     def space(self) -> "gymnasium.spaces.Box":
         import gymnasium  # A robot has none.

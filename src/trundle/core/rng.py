@@ -1,4 +1,4 @@
-"""Random streams held in arrays (SplitMix64), so that a world's luck is part of its state.
+"""Random streams held in arrays (SplitMix64), so that a world's randomness is part of its state.
 
 A stream is a uint64 array of one element, usually the field `rng` of a world's record.
 """
@@ -43,6 +43,12 @@ def keys(*parts: int | Array) -> Array:
 def uniform(stream: Array, low: float, high: float) -> float:
     stream[0] += _GOLDEN
     return low + (high - low) * np.int64(_scramble(stream[0]) >> np.uint64(11)) * 2.0**-53
+
+
+@device
+def skip(stream: Array) -> None:
+    """Pass over a number, so that a seed keeps the world that its published scores were taken on."""
+    stream[0] += _GOLDEN
 
 
 @device

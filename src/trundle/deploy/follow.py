@@ -1,16 +1,15 @@
 """The `follow` pilot: a scan, odometry and the leader's position go in, and a speed and a turn rate come out."""
 
-import json
 import math
 from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
+from trundle.core import records
 from trundle.core.errors import UserError
 from trundle.deploy.messages import Command, Odometry, Scan, stale
-from trundle.deploy.pilot import LidarPilot, Robot
+from trundle.deploy.pilot import LidarPilot
 from trundle.deploy.policy import Policy, load_policy
 from trundle.tasks.follow import senses
 
@@ -49,22 +48,19 @@ class FollowPilot(LidarPilot):
         seconds from a command to the wheels, which the pilot otherwise measures.
         """
         self._policy = policy if isinstance(policy, Policy) else load_policy(policy, threads=1)
-        settings, facts = self._policy.settings, self._policy.metadata
-        if self._policy.task != "follow" or (settings["sensors"], settings["foresight"]) != ("full", "none"):
+        card = self._policy.card
+        if card.tracking is None:
             raise UserError(
                 f"The policy {self._policy.path} is not one for follow with the full sensors and no foresight; "
                 "give one that is, such as pretrained:follow-field."
             )
-        # The same dotted names as the simulator's records, and quicker than records are in Python.
-        self._rule = rule = json.loads(json.dumps(settings), object_hook=lambda table: SimpleNamespace(**table))
-        self._memory = SimpleNamespace(points=0, time=-math.inf, track=np.zeros((senses.TRACK_POINTS, 2)))
-        limits, angles = senses.guard_limits(settings["follower"], facts["max_range"]), np.array(facts["beam_angles"])
-        top, period = (rule.follower.max_speed, rule.follower.max_turn), rule.frame_s * sum(rule.frames) / 2
-        super().__init__(Robot(limits, top, (0.0, 0.0), angles, period), mount, upside_down, timeout, delay)
-        self._obs = np.zeros((1, senses.FEATURES + len(angles)), np.float32)
+        super().__init__(card, mount, upside_down, timeout, delay)
+        self._tracking, self._memory = card.tracking, records.plain(senses.Memory)
+        self._memory.track = np.array(self._memory.track)
+        self._obs = np.zeros(senses.layout(self._lidar, {}).size, np.float32)
+        self._sectors = np.arange(self._lidar.sectors) * self._lidar.beams // self._lidar.sectors
         self._seen_at: float | None = None
-        trained_blind = rule.faults.missed or rule.faults.line_of_sight
-        self.patience = (_PATIENCE_S if trained_blind else timeout) if patience is None else patience
+        self.patience = (_PATIENCE_S if card.tracking.loses_sight else timeout) if patience is None else patience
         self._stop("no leader")
 
     def step(self, scan: Scan | None, odometry: Odometry | None, leader: Sighting | None, now: float) -> Command:
@@ -84,11 +80,13 @@ class FollowPilot(LidarPilot):
             self._seen_at = leader.time
         if problem := stale(now, self.patience, leader=self._seen_at if leader or memory.points else None):
             return self._stop(problem)
-        dt = senses.remember(memory, self._rule, now, pose, leader is not None, leader[1:] if leader else (0.0, 0.0))
+        dt = senses.remember(
+            memory, self._tracking, now, pose, leader is not None, leader[1:] if leader else (0.0, 0.0)
+        )
         rates, ranges = (odometry.speed, odometry.turn_rate), self._scanner.beams(self._sweep, (0.0, 0.0, 0.0))
-        senses.observe(memory, self._rule, dt, pose, rates, self.action, ranges, self._obs[0])
-        self.action = self._policy(self._obs)[0]
-        return self._drive(*senses.command(self.action, self._rule.follower))
+        nearest = np.minimum.reduceat(ranges, self._sectors)
+        senses.observe(memory, self._tracking, dt, pose, rates, self.action, nearest, self._obs)
+        return self._drive(*self._act(self._policy, self._obs, odometry[1:], ranges))
 
     def _if_new(self, leader: Sighting | None, now: float) -> Sighting | None:
         """The sighting, unless it has been counted, is stale or cannot be true."""

@@ -10,9 +10,10 @@ from trundle.control.pursuit import pursue
 from trundle.core.errors import UserError
 from trundle.core.geometry import clip, compose, relative
 from trundle.core.portable import Array
+from trundle.deploy.card import Card
 from trundle.deploy.messages import Command, Odometry, Scan
 from trundle.deploy.odometer import Pose
-from trundle.deploy.pilot import LidarPilot, Robot
+from trundle.deploy.pilot import LidarPilot
 from trundle.deploy.policy import Policy, load_policy
 from trundle.deploy.route import Route, as_path
 from trundle.tasks.navigate import senses
@@ -46,20 +47,20 @@ class NavigatePilot(LidarPilot):
         self._policy = policy if isinstance(policy, Policy) else load_policy(policy, threads=1)
         if self._policy.task != "navigate":
             raise UserError(f"The policy {self._policy.path} is not one of trundle's for navigate; give one that is.")
-        settings, facts = self._policy.settings, self._policy.metadata
-        if settings["vehicle"] == "classic":
+        if self._policy.card.robot is None:
             raise UserError(
                 f"The policy {self._policy.path} was trained on the classic vehicle, which cannot stop; "
                 "give one for a robot preset, such as pretrained:turtlebot4."
             )
-        robot, angles = settings["robot"], np.array(facts["beam_angles"])
-        top, self._reverse = (robot["max_speed"], robot["max_turn"]), robot["reverse_speed"]
-        trained = Robot(senses.guard_limits(settings), top, senses.speed_blur(settings), angles, settings["dt"])
-        super().__init__(trained, mount, upside_down, timeout, delay)
+        self._set_up(self._policy.card, mount, upside_down, timeout, delay)
+
+    def _set_up(self, card: Card, mount: Pose | None, upside_down: bool, timeout: float, delay: float | None) -> None:
+        super().__init__(card, mount, upside_down, timeout, delay)
+        assert card.guidance
         # Plain Python indexes lists several times faster than arrays.
-        fixed = senses.make_senses(settings, angles, np.array(facts["body_along_beams"]))
+        fixed = senses.make_senses(self._robot, self._lidar, card.guidance.lookahead)
         self._senses = fixed._replace(body=fixed.body.tolist(), rays=fixed.rays.tolist())
-        self._goal_radius, self._inputs = settings["goal_radius"], 2 * fixed.sectors + senses.STATE_INPUTS
+        self._goal_radius, self._inputs = card.guidance.goal_radius, senses.layout(self._lidar, {}).size
         self._route: Route | None = None
         self._arrived = False
         self._nearest: tuple[float, float] | None = None
@@ -110,10 +111,13 @@ class NavigatePilot(LidarPilot):
         return route
 
     def _ask_policy(self, route: Route, pose: Pose) -> tuple[float, float]:
-        ranges, out = self._scanner.beams(self._sweep, self._since_scan[:3]).tolist(), [0.0] * self._inputs
-        senses.observe(self._senses, ranges, route.points, route.at, pose, self._ahead[3:5], self.action.tolist(), out)
-        self.action = self._policy(np.array([out], np.float32))[0]
-        return senses.command(self.action.tolist(), self._reverse, *self._robot.top)
+        ranges, out, speeds = (
+            self._scanner.beams(self._sweep, self._since_scan[:3]),
+            [0.0] * self._inputs,
+            self._ahead[3:5],
+        )
+        senses.observe(self._senses, ranges.tolist(), route.points, route.at, pose, speeds, self.action.tolist(), out)
+        return self._act(self._policy, out, pose + speeds, ranges)
 
     def _has_parked(self, ahead: float, distance: float) -> bool:
         """Whether the robot is at the goal, or as near as it can get."""
@@ -121,21 +125,21 @@ class NavigatePilot(LidarPilot):
             return True
         if self._nearest is None or distance < self._nearest[0] - 0.02:
             self._nearest = distance, self._now
-        given_up = self._now - self._nearest[1] > _PARKING_S + math.pi / self._robot.top[1]
+        given_up = self._now - self._nearest[1] > _PARKING_S + math.pi / self._robot.max_turn
         return distance < _PARKED_M or (distance < _NEAR_ENOUGH_M and ahead < _PARKED_M) or given_up
 
     def _park(self, ahead: float, left: float, distance: float) -> tuple[float, float]:
         speed, turn_rate = pursue(
-            ahead, left, min(self._robot.top[0], self._stopping_speed(distance)), self._robot.top[1]
+            ahead, left, min(self._robot.max_speed, self._stopping_speed(distance)), self._robot.max_turn
         )
         bearing = abs(math.atan2(left, ahead))
-        most = min(bearing / self.period, math.sqrt(self._robot.limits.turn_acceleration * bearing))
+        most = min(bearing / self.period, math.sqrt(self._robot.turn_acceleration * bearing))
         return speed, clip(turn_rate, -most, most)
 
     def _stopping_speed(self, distance: float) -> float:
         """The m/s from which one more step, and then half the braking, end within `distance`."""
-        step = 0.5 * self._robot.limits.braking * self.period
-        return math.sqrt(step * step + self._robot.limits.braking * distance) - step
+        step = 0.5 * self._limits.braking * self.period
+        return math.sqrt(step * step + self._limits.braking * distance) - step
 
     def _is_cornered(self) -> bool:
         return bool(self._sweep.distance.min() < self._limits.reach + 0.5)

@@ -2,13 +2,14 @@
 
 import math
 from collections import deque
-from types import SimpleNamespace
 
-from trundle.control.guard import TIMING_S, Limits
+from trundle.control.guard import TIMING_S
+from trundle.core import records
 from trundle.core.geometry import clip, compose, relative, wrap
 from trundle.deploy.messages import Odometry
 from trundle.robots import commands
 from trundle.robots.commands import HISTORY, Motion
+from trundle.robots.spec import RobotSpec, speed_errors
 
 Pose = tuple[float, float, float]
 
@@ -23,17 +24,12 @@ _GAP_S = 1.0  # Speeds this far apart say nothing of the motion between.
 class Odometer:
     """Keeps a pose of its own, which follows the odometry's only as far as the measured speeds bear it out."""
 
-    def __init__(
-        self, limits: Limits, top: tuple[float, float], noise: tuple[float, float], delay: float | None
-    ) -> None:
-        """`top` and `noise` are the robot's greatest m/s and rad/s, and the most by which their measures are out.
-
-        `delay` is the seconds from a command to the wheels. None has it measured.
-        """
-        self._limits, self._top, self._noise = limits, top, noise
+    def __init__(self, robot: RobotSpec, delay: float | None) -> None:
+        """`delay` is the seconds from a command to the wheels. None has it measured."""
+        self._robot, self._top, self._noise = robot, (robot.max_speed, robot.max_turn), speed_errors(robot)
         self._delays = _DELAYS if delay is None else (delay,)
         self._errors, self._steps = [0.0] * len(self._delays), 0.0
-        self._sent = SimpleNamespace(count=0, time=[0.0] * HISTORY, speed=[0.0] * HISTORY, turn_rate=[0.0] * HISTORY)
+        self._sent = records.plain(commands.Sent)
         self._last: Odometry | None = None
         self._poses: deque[tuple[float, Pose]] = deque(maxlen=HISTORY)
         self._speeds, self._trusted_from = (0.0, 0.0), -math.inf
@@ -87,7 +83,7 @@ class Odometer:
         self._poses.append((new.time, compose(self._poses[-1][1], moved)))
 
     def _forecast(self, start: float, end: float, delay: float, speeds: tuple[float, float]) -> Motion:
-        return commands.forecast(self._sent, self._limits, start - delay, end - delay, *speeds)
+        return commands.forecast(self._sent, self._robot, start - delay, end - delay, *speeds)
 
     def _weigh_delays(self, old: Odometry, new: Odometry, turned: float) -> None:
         """Score each delay by how well the commands, held back that long, explain the last step."""

@@ -1,38 +1,31 @@
 """What both lidar pilots do round their policy: check the input, guard the command, and say why they stop."""
 
+import dataclasses
 import math
-from types import SimpleNamespace
-from typing import NamedTuple
 
 import numpy as np
 
 from trundle.control import guard, outline
-from trundle.control.guard import Limits
+from trundle.control.limits import make_limits
+from trundle.control.outline import Outline
+from trundle.core import records
 from trundle.core.errors import UserError
 from trundle.core.geometry import relative
-from trundle.core.portable import Array
+from trundle.core.portable import Array, Numbers
 from trundle.deploy.blindness import Blindness
+from trundle.deploy.card import Card
 from trundle.deploy.messages import STOP, Command, Odometry, Scan, stale
 from trundle.deploy.odometer import Odometer, Pose
+from trundle.deploy.policy import Policy
 from trundle.deploy.scan import Scanner, Sweep
 from trundle.robots.commands import Motion
+from trundle.robots.spec import to_command
+from trundle.sensors import extras
 
 _BLOCKED_S = 3.0
 _STILL_M = 0.1
 _CREEP = 0.05  # Of the top speed.
 _OUTLINE_M = 4.0
-
-
-class Robot(NamedTuple):
-    """The robot that a policy was trained for."""
-
-    limits: Limits
-    top: tuple[float, float]
-    """The greatest m/s and rad/s."""
-    noise: tuple[float, float]
-    """The most by which odometry's m/s and rad/s are out."""
-    beam_angles: Array
-    period: float
 
 
 class LidarPilot:
@@ -51,14 +44,14 @@ class LidarPilot:
     _since_scan: Motion
     """The same, from the last scan."""
 
-    def __init__(
-        self, robot: Robot, mount: Pose | None, upside_down: bool, timeout: float, delay: float | None
-    ) -> None:
+    def __init__(self, card: Card, mount: Pose | None, upside_down: bool, timeout: float, delay: float | None) -> None:
+        assert card.robot and card.lidar and card.period
         if delay is not None and not 0.0 <= delay <= 2.0:
             raise UserError(f"The delay cannot be {delay}; give 0 to 2 seconds, or leave it to be measured.")
-        self.period, self.timeout = robot.period, timeout
-        self._robot, self._delay = robot, delay
-        self._scanner = Scanner(robot.beam_angles, robot.limits, mount, upside_down)
+        self.period, self.timeout = card.period, timeout
+        self._robot, self._lidar, self._extras, self._delay = card.robot, card.lidar, card.extras, delay
+        self._scanner = scanner = Scanner(card.robot, card.lidar, mount, upside_down)
+        self._limits = make_limits(card.robot, dataclasses.replace(card.lidar, mount=(scanner.x, scanner.y, 0.0)))
         self._points = [[0.0] * guard.POINTS for _ in range(3)]
         self._restart()
 
@@ -68,10 +61,9 @@ class LidarPilot:
         return self._odometer.delay
 
     def _restart(self) -> None:
-        robot = self._robot
-        self._odometer = Odometer(robot.limits, robot.top, robot.noise, self._delay)
+        self._odometer = Odometer(self._robot, self._delay)
         self._blindness = Blindness(self._scanner)
-        self._outline: SimpleNamespace | None = None
+        self._outline: Outline | None = None
         self._now, self._hold, self._scan_pose = -math.inf, self.period, (0.0, 0.0, 0.0)
         self._still: tuple[float, Pose, Sweep] | None = None
         self._was_held = False
@@ -101,13 +93,13 @@ class LidarPilot:
         return "blind" if blind else None
 
     def _renew_outline(self, scan: Scan, moved: Pose, blind: bool) -> None:
-        sweep, scanner, trained = self._sweep, self._scanner, self._robot.limits
-        far = min(max(trained.max_range, _OUTLINE_M), scan.range_max)
-        self._limits = trained._replace(mount_x=scanner.x, mount_y=scanner.y, min_range=scan.range_min, max_range=far)
+        sweep, scanner, far = self._sweep, self._scanner, min(max(self._lidar.max_range, _OUTLINE_M), scan.range_max)
+        if (self._limits.min_range, self._limits.max_range) != (scan.range_min, far):
+            self._limits = dataclasses.replace(self._limits, min_range=scan.range_min, max_range=far)
         if self._outline is None:
-            self._outline, moved = SimpleNamespace(**_blank_outline()), (0.0, 0.0, 0.0)
+            self._outline, moved = records.plain(Outline), (0.0, 0.0, 0.0)
             outline.start(self._outline, self._limits)
-        share, view = np.minimum(far / sweep.distance, 1.0), SimpleNamespace(**_blank_outline())
+        share, view = np.minimum(far / sweep.distance, 1.0), records.plain(Outline)
         view.x = (scanner.x + share * (sweep.x - scanner.x)).tolist()
         view.y = (scanner.y + share * (sweep.y - scanner.y)).tolist()
         if not blind:
@@ -115,10 +107,23 @@ class LidarPilot:
         outline.complete(view, self._outline, moved, self._limits, [0] * outline.SECTORS)
         self._outline = view
 
+    def _act(
+        self, policy: Policy, observed: Numbers, odometry: tuple[float, ...], ranges: Array
+    ) -> tuple[float, float]:
+        """The policy's command for a task's own observation, to which any extra sensors are added."""
+        obs = np.array([observed], np.float32)
+        if self._extras:
+            obs = np.hstack(
+                [obs, extras.read(self._extras, extras.Readings(np.array([odometry]), ranges[None], self._lidar))]
+            )
+        self.action = policy(obs)[0]
+        return to_command(self.action.tolist(), self._robot)
+
     def _drive(self, speed: float, turn_rate: float) -> Command:
         """As much of a command as is safe."""
         if self._blindness.cannot_see(self._sweep, speed):
             return self._stop("blind")
+        assert self._outline is not None
         asked, seen = (float(speed), float(turn_rate)), (self._limits, self._outline, self._since_scan)
         allowed = guard.guard(*seen, self._odometer.doubt(), asked, self._hold, self._points)
         guarded = allowed != asked
@@ -143,8 +148,8 @@ class LidarPilot:
         turning = 0.0
         if self.status != "blocked":
             self._still, turned = (since, pose, self._sweep), min(abs(self._scan_pose[2] - pose[2]), math.tau)
-            turning = 2.0 * turned / self._robot.top[1] if turned > 1.0 else 0.0
-        return self._now - since >= _BLOCKED_S + turning and abs(speed) < _CREEP * self._robot.top[0]
+            turning = 2.0 * turned / self._robot.max_turn if turned > 1.0 else 0.0
+        return self._now - since >= _BLOCKED_S + turning and abs(speed) < _CREEP * self._robot.max_speed
 
     def _has_cleared(self) -> bool:
         """Whether something has moved out of a blocked robot's way."""
@@ -159,7 +164,3 @@ class LidarPilot:
         if self._now > -math.inf:
             self._odometer.send(self._now, 0.0, 0.0)
         return STOP
-
-
-def _blank_outline() -> dict[str, list[float]]:
-    return {name: [outline.UNSEEN] * outline.SECTORS for name in outline.OUTLINE.names or ()}

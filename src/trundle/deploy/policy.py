@@ -12,8 +12,8 @@ from trundle.core import threads as thread_setting
 from trundle.core.errors import UserError, unknown
 from trundle.core.files import check_file
 from trundle.core.portable import Array
+from trundle.deploy.card import FORMAT, can_read, read_card
 
-FORMAT = "trundle-policy/1"
 METADATA_KEY = "trundle"
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
 
@@ -33,20 +33,16 @@ class Policy:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-            card = json.loads(self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "{}"))
-            version = card.get("format", FORMAT)
+            stored = json.loads(self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "{}"))
+            card = read_card(stored) if can_read(stored) else None
         except Exception:  # ONNX Runtime's errors share no narrower base class.
             raise UserError(f"{path} is not a whole ONNX policy; give a run folder or its policy.onnx.") from None
-        if version != FORMAT:
-            raise UserError(f"The policy {path} has the format {version}; upgrade trundle, which reads {FORMAT}.")
-        self.path = path
-        self.task: str | None = card.get("task")
-        """None for a file that another project exported."""
-        self.preset: str | None = card.get("preset")
-        self.settings: dict[str, Any] = card.get("settings", {})
-        """The task's config, as nested tables."""
-        self.metadata: dict[str, Any] = card.get("metadata", {})
-        """Facts such as beam angles and action scales."""
+        if card is None:
+            raise UserError(
+                f"The policy {path} has the format {stored['format']}; upgrade trundle, which reads {FORMAT}."
+            )
+        self.path, self.card = path, card
+        self.task, self.preset, self.settings, self.metadata = card.task, card.preset, card.settings, card.metadata
         self.inputs = {part.name: tuple(part.shape[1:]) for part in self._session.get_inputs()}
         """Each input's shape, without the batch axis."""
         self._types = {part.name: _TYPES.get(part.type, np.float32) for part in self._session.get_inputs()}

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trundle.control.guard import Limits
 from trundle.control.outline import COS, EMPTY, HIT, SECTORS, SIN, TOO_CLOSE, UNSEEN, slice_beams
 from trundle.core.errors import UserError
 from trundle.core.geometry import compose
 from trundle.core.portable import Array
 from trundle.deploy.messages import Scan
+from trundle.robots.spec import RobotSpec
+from trundle.sensors.spec import LidarSpec
 
 _LEAST_USABLE = 0.1  # With a smaller share of usable readings, the scanner is taken to be faulty.
 _LEAST_COVERED = 0.97
@@ -37,17 +38,14 @@ class Scanner:
     """A real scanner on the robot. It need not stand where the policy's did, nor have its beams."""
 
     def __init__(
-        self, angles: Array, body: Limits, mount: tuple[float, float, float] | None, upside_down: bool
+        self, robot: RobotSpec, lidar: LidarSpec, mount: tuple[float, float, float] | None, upside_down: bool
     ) -> None:
-        """`angles` are the policy's evenly spaced beams, in the robot's frame, and `body` has its lidar.
-
-        `mount` is the real scanner's x, y and yaw; by default it stands where the policy's did, and faces forward.
-        """
+        """`lidar` is the policy's. `mount` is the real scanner's x, y and yaw; by default there, facing forward."""
         if mount is not None and not (np.shape(mount) == (3,) and np.isfinite(mount).all()):
             raise UserError(f"The scanner's mount cannot be {mount}; give its x and y in metres, and yaw in radians.")
-        self._angles, self._body, self._sense = angles, body, -1.0 if upside_down else 1.0
-        self._spacing = (angles[-1] - angles[0]) / (len(angles) - 1)
-        self.x, self.y, self._yaw = (body.mount_x, body.mount_y, 0.0) if mount is None else map(float, mount)
+        self._body, self._lidar, self._sense = robot, lidar, -1.0 if upside_down else 1.0
+        self._angles, self._spacing = lidar.bearings(), min(lidar.field, math.tau) / lidar.beams
+        self.x, self.y, self._yaw = (*lidar.mount[:2], 0.0) if mount is None else map(float, mount)
         self._layout: tuple[float, float, int] | None = None
         self.field = np.zeros(SECTORS, bool)
         """The sectors that its beams reach."""
@@ -124,8 +122,8 @@ class Scanner:
 
     def beams(self, sweep: Sweep, pose: tuple[float, float, float]) -> Array:
         """(beams,) float32 metres that the policy's lidar would read from `pose`, or its full range."""
-        from_x, from_y, heading = compose(pose, (self._body.mount_x, self._body.mount_y, 0.0))
+        from_x, from_y, heading = compose(pose, (*self._lidar.mount[:2], 0.0))
         x, y = sweep.points[0] - from_x, sweep.points[1] - from_y
-        ranges = np.full(len(self._angles) + 1, self._body.max_range)  # The last takes what is outside the field.
+        ranges = np.full(len(self._angles) + 1, self._lidar.max_range)  # The last takes what is outside the field.
         np.minimum.at(ranges, self._beam_at(np.arctan2(y, x) - heading), np.sqrt(x * x + y * y))
         return ranges[:-1].astype(np.float32)

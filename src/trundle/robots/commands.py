@@ -2,14 +2,22 @@
 
 import math
 
-import numpy as np
-
 from trundle.core.geometry import clip
-from trundle.core.portable import Record, portable
+from trundle.core.portable import Numbers, portable
+from trundle.core.records import Record, array
+from trundle.robots.spec import RobotSpec
 
 HISTORY = 64
-SENT = np.dtype([("count", "i8"), ("time", "f8", HISTORY), ("speed", "f8", HISTORY), ("turn_rate", "f8", HISTORY)])
-"""A ring of the newest commands: when each was sent (s), m/s and rad/s. `count` is of all that ever were."""
+
+
+class Sent(Record):
+    """A ring of the newest commands: when each was sent (s), m/s and rad/s. `count` is of all that ever were."""
+
+    count: int
+    time: Numbers = array(HISTORY)
+    speed: Numbers = array(HISTORY)
+    turn_rate: Numbers = array(HISTORY)
+
 
 Motion = tuple[float, float, float, float, float, float, float]
 """x, y and heading from where it began; m/s and rad/s; then metres driven and radians turned, either way."""
@@ -19,14 +27,14 @@ _TRUST = 0.3
 
 
 @portable
-def send(sent: Record, time: float, speed: float, turn_rate: float) -> None:
+def send(sent: Sent, time: float, speed: float, turn_rate: float) -> None:
     slot = sent.count % HISTORY
     sent.time[slot], sent.speed[slot], sent.turn_rate[slot] = time, speed, turn_rate
     sent.count += 1
 
 
 @portable
-def in_force(sent: Record, time: float) -> tuple[float, float, float]:
+def in_force(sent: Sent, time: float) -> tuple[float, float, float]:
     """The speed and turn rate last sent by `time`, or a stop; and when the next command was sent."""
     until = 1e18
     for number in range(sent.count - 1, max(sent.count - HISTORY, 0) - 1, -1):
@@ -45,23 +53,23 @@ def _ramp(rate: float, target: float, limit: float, dt: float) -> tuple[float, f
 
 
 @portable
-def advance(motion: Motion, limits: Record, speed: float, turn_rate: float, dt: float) -> Motion:
-    """Obey a command for a short time, within `limits.acceleration` and `limits.turn_acceleration`."""
+def advance(motion: Motion, robot: RobotSpec, speed: float, turn_rate: float, dt: float) -> Motion:
+    """Obey a command for a short time."""
     x, y, heading, old_speed, old_turn_rate, driven, turned = motion
-    speed, run = _ramp(old_speed, speed, limits.acceleration, dt)
-    turn_rate, turn = _ramp(old_turn_rate, turn_rate, limits.turn_acceleration, dt)
+    speed, run = _ramp(old_speed, speed, robot.acceleration, dt)
+    turn_rate, turn = _ramp(old_turn_rate, turn_rate, robot.turn_acceleration, dt)
     x, y = x + run * math.cos(heading + 0.5 * turn), y + run * math.sin(heading + 0.5 * turn)
     return x, y, heading + turn, speed, turn_rate, driven + abs(run), turned + abs(turn)
 
 
 @portable
-def forecast(sent: Record, limits: Record, start: float, end: float, speed: float, turn_rate: float) -> Motion:
+def forecast(sent: Sent, robot: RobotSpec, start: float, end: float, speed: float, turn_rate: float) -> Motion:
     """What the commands sent from `start` to `end` make of a robot that has these speeds when the first arrives."""
     motion = (0.0, 0.0, 0.0, speed, turn_rate, 0.0, 0.0)
     while start < end - 1e-6:
         speed, turn_rate, until = in_force(sent, start + 1e-6)
         dt = min(until - start, end - start, _SLICE_S + 1e-6)
-        motion = advance(motion, limits, speed, turn_rate, dt)
+        motion = advance(motion, robot, speed, turn_rate, dt)
         start += dt
     return motion
 

@@ -2,18 +2,25 @@
 
 import math
 
-import numpy as np
-
 from trundle.core.geometry import clip
 from trundle.core.jit import device
-from trundle.core.portable import Record
+from trundle.core.records import Record
 
-BODY = np.dtype([(name, "f8") for name in ("x", "y", "heading", "cos", "sin", "speed", "turn_rate")], align=True)
-"""World frame: m, m, rad (not wrapped), the heading's cosine and sine, m/s, rad/s. Nest it in a world's dtype."""
+
+class Body(Record):
+    """In the world's frame: metres, radians (not wrapped), the heading's cosine and sine, m/s and rad/s."""
+
+    x: float
+    y: float
+    heading: float
+    cos: float
+    sin: float
+    speed: float
+    turn_rate: float
 
 
 @device
-def place(body: Record, x: float, y: float, heading: float) -> None:
+def place(body: Body, x: float, y: float, heading: float) -> None:
     """Stand the body at rest."""
     body.x, body.y, body.heading = x, y, heading
     body.cos, body.sin = math.cos(heading), math.sin(heading)
@@ -21,7 +28,7 @@ def place(body: Record, x: float, y: float, heading: float) -> None:
 
 
 @device
-def drive(body: Record, speed: float, turn_rate: float, acceleration: float, turn_change: float, dt: float) -> None:
+def drive(body: Body, speed: float, turn_rate: float, acceleration: float, turn_change: float, dt: float) -> None:
     """Move both rates toward their commands within the limits (m/s², rad/s²), then turn, then advance."""
     body.speed += clip(speed - body.speed, -acceleration * dt, acceleration * dt)
     body.turn_rate += clip(turn_rate - body.turn_rate, -turn_change * dt, turn_change * dt)

@@ -109,4 +109,9 @@ def resolve(*layers: Layer, stored: bool = False) -> RunConfig:
         stack.append({key: value for key, value in layer.items() if key != "steps"})
         if "steps" in layer and algo in ("ppo", "sac"):
             stack.append({algo: {"steps": layer["steps"]}})
-    return build(_run_config(task.config), *stack, {"task": task.name, "preset": preset})
+    env = merge(*stack)["env"]
+    return build(
+        _run_config(task.config.variant(env if isinstance(env, dict) else {})),
+        *stack,
+        {"task": task.name, "preset": preset},
+    )

@@ -9,7 +9,8 @@ import onnx
 
 from trundle.core.files import replacing
 from trundle.core.settings import merge
-from trundle.deploy.policy import FORMAT, METADATA_KEY
+from trundle.deploy.card import card_for
+from trundle.deploy.policy import METADATA_KEY
 from trundle.learn.export import to_onnx
 from trundle.runs.config import RunConfig
 from trundle.runs.training import LEARNERS
@@ -31,14 +32,10 @@ def write_policy(
     model = learner.make_model(simulator.observation_space, simulator.action_space, config.learner, config.net)
     model.load_state_dict(weights)
     graph = simulator.finish_policy(to_onnx(model.actor, stochastic, log_prob))
-    card = {
-        "format": FORMAT,
-        "task": config.task,
-        "preset": config.preset,
-        "settings": merge(config.env.model_dump(mode="json") | {"terms": {}}, simulator.policy_settings()),
-        "metadata": simulator.metadata() | ({"inputs": inputs.to_json()} if inputs.records else {}),
-    }
+    settings = merge(config.env.model_dump(mode="json") | {"terms": {}}, simulator.policy_settings())
+    metadata = simulator.metadata() | ({"inputs": inputs.to_json()} if inputs.records else {})
+    card = card_for(config.task, config.preset, simulator, settings=settings, metadata=metadata)
     simulator.close()
-    onnx.helper.set_model_props(graph, {METADATA_KEY: json.dumps(card)})
+    onnx.helper.set_model_props(graph, {METADATA_KEY: json.dumps(card.to_json())})
     with replacing(path) as temporary:
         temporary.write_bytes(graph.SerializeToString())

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from trundle.core.errors import UserError, unknown
 from trundle.core.portable import Array
-from trundle.core.settings import Layer, Settings, build, flatten, is_within, nest
+from trundle.core.settings import Layer, Settings, build, flatten, is_within, merge, nest
 from trundle.tasks import registry
 
 if TYPE_CHECKING:
@@ -37,6 +37,11 @@ class TaskConfig(Settings):
         *("sensors", "lidar", "radar", "rays", "scanner", "faults", "camera", "bearing", "scaled", "miss"),
     )
     """The settings and groups that describe the robot and its sensors, which a policy depends on."""
+
+    @classmethod
+    def variant(cls, given: Layer) -> type["TaskConfig"]:
+        """The class that takes these settings, for a task whose kinds of robot have settings of their own."""
+        return cls
 
     def unused(self) -> dict[str, str]:
         """The settings and groups that have no effect beside the others, each with a clause that says why.
@@ -89,7 +94,8 @@ class Task:
 
     def configure(self, preset: str | None = None, *layers: Layer, prefix: str = "") -> Any:
         """The task's config: a preset with `layers` over it."""
-        return build(self.config, self.presets[self.preset_name(preset)], *layers, prefix=prefix)
+        given = merge(self.presets[self.preset_name(preset)], *layers)
+        return build(self.config.variant(given), given, prefix=prefix)
 
     def simulator_class(self, config: TaskConfig) -> "type[Simulator[Any]]":
         return registry.resolve(

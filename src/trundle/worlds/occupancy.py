@@ -10,8 +10,7 @@ from trundle.core import rng
 from trundle.core.jit import device
 from trundle.core.portable import Array
 
-_HAIR = 1e-6  # Of a cell: takes a ray over the side that it has reached.
-_LEAPS = 4  # That a scan takes between sorting out the rays that have ended.
+HAIR = 1e-6  # Of a cell: takes a ray over the side that it has reached.
 
 
 class Grid(NamedTuple):
@@ -76,18 +75,18 @@ def clearance(grid: Grid, x: float, y: float) -> float:
 
 
 @device
-def _leap(room: float, u: float, v: float, du: float, dv: float) -> float:
+def leap(room: float, u: float, v: float, du: float, dv: float) -> float:
     """How far along a ray, in cells, the free square round a cell with this `room` ends, and a hair more.
 
     The ray starts at (u, v) from that cell's corner, and (du, dv) is its direction.
     """
     across = (0.5 + math.copysign(room - 0.5, du) - u) / du
     up = (0.5 + math.copysign(room - 0.5, dv) - v) / dv
-    return min(across, up) + _HAIR
+    return min(across, up) + HAIR
 
 
 @device
-def _direction(grid: Grid, cos: float, sin: float) -> tuple[float, float]:
+def direction(grid: Grid, cos: float, sin: float) -> tuple[float, float]:
     """A direction of the world in the grid's axes, nudged off them so that it can be divided by."""
     du, dv = grid.cos * cos + grid.sin * sin, grid.cos * sin - grid.sin * cos
     return du if abs(du) > 1e-6 else 1e-6, dv if abs(dv) > 1e-6 else 1e-6
@@ -101,53 +100,14 @@ def cast(grid: Grid, x: float, y: float, cos: float, sin: float, reach: float) -
     if grid.room[cell_at(grid, x, y)] == 0:
         return 0.0
     u, v = to_cells(grid, x, y)
-    du, dv = _direction(grid, cos, sin)
+    du, dv = direction(grid, cos, sin)
     travelled, limit = 0.0, reach / grid.resolution
     while travelled < limit:
         column, row = int(u + travelled * du), int(v + travelled * dv)
         if grid.room[row, column] == 0:
             return travelled * grid.resolution
-        travelled = max(_leap(grid.room[row, column], u - column, v - row, du, dv), travelled + _HAIR)
+        travelled = max(leap(grid.room[row, column], u - column, v - row, du, dv), travelled + HAIR)
     return reach
-
-
-@device
-def scan(grid: Grid, x: float, y: float, heading: float, beams: Array, ranges: Array) -> None:
-    """Shorten `ranges`, (n,) float32, to where each beam of a `shapes.fan` first meets a blocked cell."""
-    if grid.room.size == 0:
-        return
-    if grid.room[cell_at(grid, x, y)] == 0:
-        ranges[:] = 0.0
-        return
-    u, v = to_cells(grid, x, y)
-    cos, sin = math.cos(heading), math.sin(heading)
-    count = len(ranges)
-    floats, integers = np.empty((4, count)), np.empty((4, count), np.int32)
-    du, dv, travelled, limit = floats[0], floats[1], floats[2], floats[3]
-    beam, column, row, room = integers[0], integers[1], integers[2], integers[3]
-    for ray in range(count):
-        ahead, left = beams[0, ray], beams[1, ray]
-        du[ray], dv[ray] = _direction(grid, cos * ahead - sin * left, sin * ahead + cos * left)
-    for ray in range(count):
-        beam[ray], travelled[ray], limit[ray] = ray, 0.0, ranges[ray] / grid.resolution
-    # All rays leap together. The look-up has its own loop so that the two round it vectorise.
-    while count:
-        for _ in range(_LEAPS):
-            for ray in range(count):
-                column[ray], row[ray] = u + travelled[ray] * du[ray], v + travelled[ray] * dv[ray]
-            for ray in range(count):
-                room[ray] = grid.room[np.uint32(row[ray]), np.uint32(column[ray])]
-            for ray in range(count):
-                further = _leap(room[ray], u - column[ray], v - row[ray], du[ray], dv[ray])
-                travelled[ray] = max(further, travelled[ray] + _HAIR) if room[ray] else travelled[ray]
-        kept = np.uint64(0)
-        for ray in range(count):
-            ranges[np.uint32(beam[ray])] = min(travelled[ray], limit[ray]) * grid.resolution
-            flying = (room[ray] > 0) & (travelled[ray] < limit[ray])
-            beam[kept], du[kept], dv[kept] = beam[ray], du[ray], dv[ray]
-            travelled[kept], limit[kept] = travelled[ray], limit[ray]
-            kept += np.uint64(flying)
-        count = int(np.int64(kept))
 
 
 @device
@@ -192,7 +152,7 @@ def overlaps(
     if grid.room[cell_at(grid, x, y)] == 0:
         return True
     u, v = to_cells(grid, x, y)
-    cos, sin = _direction(grid, math.cos(heading), math.sin(heading))
+    cos, sin = direction(grid, math.cos(heading), math.sin(heading))
     rows, columns = grid.room.shape
     for row in range(max(int(v - reach / size), 0), min(int(v + reach / size) + 1, rows)):
         for column in range(max(int(u - reach / size), 0), min(int(u + reach / size) + 1, columns)):

@@ -38,7 +38,7 @@ def test_rays_meet_the_corridor(scene):
 def test_the_scanner_agrees_with_shapely(batch):
     simulator = batch(12, "paper-b", scanner={"range": 8})
     for world, boxes, ranges in zip(
-        simulator.state.view(np.recarray), simulator.live.boxes, simulator.ranges, strict=True
+        simulator.state.view(np.recarray), simulator.live.boxes, simulator.full.ranges, strict=True
     ):
         leader, centre = world.leader, np.array([world.follower.x, world.follower.y])
         half = np.abs([[leader.cos, leader.sin], [leader.sin, leader.cos]]) @ (0.26, 0.19)
@@ -64,7 +64,7 @@ def test_full_describes_a_leader_straight_ahead(scene):
     assert obs[4:17] == pytest.approx([3, 0, 3, 1, 0, 0.5, 0, 1, 0, -3, 0, 0.5, 0], abs=0.01)
     assert obs[17:29:2] == pytest.approx([2.5, 2, 1, 0, 0, 0], abs=0.01)
     assert obs[29:35] == pytest.approx([3, 0, 0, 0, 1, 0], abs=0.01)
-    assert 1 / obs[senses.FEATURES + 12] - 0.5 == pytest.approx(3 - 0.26, abs=0.01)
+    assert 1 / obs[senses.FEATURES.size + 12] - 0.5 == pytest.approx(3 - 0.26, abs=0.01)
 
 
 def test_only_foresight_shows_the_route_ahead(scene):
@@ -107,7 +107,7 @@ def test_a_mirrored_world_gives_the_mirrored_observation(scene, settings):
 def test_beams_meet_the_boxes_that_shapely_finds(batch):
     simulator = batch(8, rocks=90, leader={"length": 0.01, "width": 0.01}, scanner={"range": 12})
     for world, boxes, ranges in zip(
-        simulator.state.view(np.recarray), simulator.live.boxes, simulator.ranges, strict=True
+        simulator.state.view(np.recarray), simulator.live.boxes, simulator.full.ranges, strict=True
     ):
         solid = shapely.union_all([*shapely.box(*(boxes[:2] - boxes[2:]), *(boxes[:2] + boxes[2:])), BORDER])
         start = shapely.Point(world.follower.x, world.follower.y)

@@ -10,9 +10,10 @@ import shapely
 
 import trundle
 from trundle import UserError
-from trundle.tasks.follow import baselines, scene
+from trundle.tasks.follow import baselines
 from trundle.tasks.follow.config import TASK
 from trundle.tasks.follow.given import read_suite
+from trundle.worlds import people
 
 CARELESS = {"zone": {"lost": 100, "penalty": -1e9, "min_d": 0}, "frames": (50, 50)}
 
@@ -50,20 +51,10 @@ def test_the_leader_always_arrives_and_no_mover_meets_it(batch, preset):
         simulator.step(np.tile([-1, 0], (64, 1)))
         for world in state[:4]:
             for mover in range(simulator.config.movers.count):
-                centre = scene.mover_at.py_func(world, mover, world.frame / 100)
+                centre = people.place(world.movers[mover], world.frame / 100)
                 assert world.finished or math.dist(centre, (world.leader.x, world.leader.y)) > 0.57
     assert "leader_crash" not in map(simulator.outcome_name, range(64))
     assert state.finished[simulator.outcome != 2].all()
-
-
-def test_drills_are_for_training_alone(batch):
-    lengths = {
-        split: np.median(batch(32, "paper-c", split, drills=1).state["waypoints"]) for split in ("train", "test")
-    }
-    assert lengths["test"] == np.median(batch(32, "paper-c", "test").state["waypoints"])
-    drills = batch(32, "paper-c", "train", drills=1).state
-    assert (drills["frame"] == 5000).all()
-    assert np.median(drills["waypoints"] - drills["waypoint"]) < lengths["test"] / 2
 
 
 def test_hopeless_settings_are_refused(batch):
@@ -82,7 +73,6 @@ def test_field_faults(batch):
         )
     assert np.mean(seen) == pytest.approx(0.9, abs=0.03)
     assert np.std(errors) == pytest.approx(0.1, abs=0.005)
-    assert 10 <= state["lag"].min() < state["lag"].max() <= 20
 
 
 def test_odometry_drifts_and_boxes_hide_the_leader(scene):
@@ -172,7 +162,7 @@ def test_routes_on_a_map_keep_off_its_walls(batch, tmp_path):
     lines = [shapely.LineString(route_of(simulator, world)) for world in range(16)]
     assert min(wall.distance(lines)) > 0.35
     assert any(line.bounds[0] < 7 and line.bounds[2] > 8 for line in lines)
-    assert (simulator.ranges < 3).any()
+    assert (simulator.full.ranges < 3).any()
     drive = baselines.pursuit(simulator)
     while (simulator.outcome == 0).any():
         simulator.step(drive(simulator))

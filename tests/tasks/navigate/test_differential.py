@@ -89,11 +89,11 @@ def test_noise_and_dropout_have_the_sizes_asked_for(exact):
     near, lost = true < 2.5, noisy.batch.ranges == 3
     assert lost[near].mean() == pytest.approx(0.2, abs=0.02)
     assert (noisy.batch.ranges - true)[near & ~lost].std() == pytest.approx(0.02, rel=0.05)
-    assert noisy.state.believed[:, :3].std() == pytest.approx(0.1, rel=0.1)
+    assert noisy.rig.states.odometry[:, :3].std() == pytest.approx(0.1, rel=0.1)
 
 
 def test_each_episode_draws_its_own_robot(exact):
-    state = exact("turtlebot4", 100, robot={"delay": (0.1, 0.2), "gain": (0.8, 1.2)}).state
+    state = exact("turtlebot4", 100, robot={"delay": (0.1, 0.2), "gain": (0.8, 1.2)}).rig.states
     assert 0.1 <= state.delay.min() < 0.11 and 0.19 < state.delay.max() <= 0.2
     assert 0.8 <= state.gain.min() < 0.82 and 1.18 < state.gain.max() <= 1.2
 
@@ -144,7 +144,7 @@ def test_the_policy_is_shown_the_moment_at_which_its_command_will_act(exact):
     for _ in range(8):
         late.step([(0.2, 0.1)]), prompt.step([(0.2, 0.1)])
     assert prompt.state.x[0] - late.state.x[0] == pytest.approx(0.3, abs=0.02)
-    np.testing.assert_allclose(late.state.expected, prompt.state.believed, atol=0.01)
+    np.testing.assert_allclose(late.rig.states.expected, prompt.rig.states.odometry, atol=0.01)
     assert np.abs(late.obs - prompt.obs).mean() < 0.005
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from trundle.core import rng
 from trundle.core.geometry import norm
-from trundle.core.jit import borrow, device, kernel, whole
-from trundle.core.portable import Array, Record
+from trundle.core.jit import borrow, device, kernel
+from trundle.core.portable import Array
 from trundle.robots.motion import place
-from trundle.tasks.follow import scene, staging
+from trundle.tasks.follow import scene
 from trundle.tasks.follow.config import FollowConfig
-from trundle.tasks.follow.state import Layouts
+from trundle.tasks.follow.state import Layouts, Params, World
 from trundle.worlds import search
 
 Pair = tuple[float, float]
@@ -31,13 +31,13 @@ def capacity(config: FollowConfig) -> tuple[int, int]:
 
 
 @device
-def _draw_cell(world: Record, cell: float, low: float, high: float) -> int:
+def _draw_cell(world: World, cell: float, low: float, high: float) -> int:
     first = math.ceil(low / cell - 1e-6)
     return rng.integer(world.rng, first, max(math.floor(high / cell + 1e-6), first))
 
 
 @device
-def _add_box(world: Record, boxes: Array, costs: Array, cell: float, x: Pair, y: Pair, grow: Pair) -> None:
+def _add_box(world: World, boxes: Array, costs: Array, cell: float, x: Pair, y: Pair, grow: Pair) -> None:
     """Add the box that spans `x` and `y`, and block the cells under it once it has grown."""
     box = world.boxes
     boxes[0, box], boxes[1, box] = 0.5 * (x[0] + x[1]), 0.5 * (y[0] + y[1])
@@ -51,13 +51,13 @@ def _add_box(world: Record, boxes: Array, costs: Array, cell: float, x: Pair, y:
 
 
 @device
-def _scatter(world: Record, boxes: Array, costs: Array, rule: Record, start_x: float, start_y: float) -> bool:
-    arena, cell, half = rule.arena, rule.arena.cell, 0.5 * rule.arena.rock_size
+def _scatter(world: World, boxes: Array, costs: Array, params: Params, start_x: float, start_y: float) -> bool:
+    arena, cell, half = params.arena, params.arena.cell, 0.5 * params.arena.rock_size
     wall, grow = (arena.wall_x[0], arena.wall_x[1]), (arena.wall_margin, arena.margin)
     _add_box(world, boxes, costs, cell, wall, (arena.bridge_y[1], arena.size[1]), grow)
     _add_box(world, boxes, costs, cell, wall, (0.0, arena.bridge_y[0]), grow)
-    wanted = world.boxes + rule.rocks
-    for _ in range(50 * rule.rocks):
+    wanted = world.boxes + params.rocks
+    for _ in range(50 * params.rocks):
         x = cell * _draw_cell(world, cell, arena.rock_x[0], arena.rock_x[1])
         y = cell * _draw_cell(world, cell, arena.rock_y[0], arena.rock_y[1])
         in_approach = (
@@ -73,9 +73,9 @@ def _scatter(world: Record, boxes: Array, costs: Array, rule: Record, start_x: f
 
 
 @device
-def _draw_goal(world: Record, costs: Array, rule: Record, leg: int, from_row: int) -> tuple[int, int]:
+def _draw_goal(world: World, costs: Array, params: Params, leg: int, from_row: int) -> tuple[int, int]:
     """The first goal is in the left half; each later one is in the other vertical half from the one before."""
-    cell, width, height = rule.arena.cell, rule.arena.size[0], rule.arena.size[1]
+    cell, width, height = params.arena.cell, params.arena.size[0], params.arena.size[1]
     right, low, high = (width - _EDGE_M if leg else 0.5 * width), _EDGE_M, height - _EDGE_M
     if leg:
         low, high = (low, 0.5 * height) if from_row * cell >= 0.5 * height else (0.5 * height, high)
@@ -89,20 +89,19 @@ def _draw_goal(world: Record, costs: Array, rule: Record, leg: int, from_row: in
 
 
 @device
-def _plan(world: Record, boxes: Array, route: Array, rule: Record, costs: Array, nodes: Array) -> bool:
-    arena, cell = rule.arena, rule.arena.cell
+def _plan(world: World, boxes: Array, route: Array, params: Params, costs: Array, nodes: Array) -> bool:
+    arena, cell = params.arena, params.arena.cell
     world.border[2], world.border[3] = arena.size[0], arena.size[1]
     row = _draw_cell(world, cell, arena.start_y[0], arena.start_y[1])
     column = _draw_cell(world, cell, arena.start_x[0], arena.start_x[1])
     x, y = column * cell, row * cell
     costs[:] = 1
-    if row >= costs.shape[0] or column >= costs.shape[1] or not _scatter(world, boxes, costs, rule, x, y):
+    if row >= costs.shape[0] or column >= costs.shape[1] or not _scatter(world, boxes, costs, params, x, y):
         return False
     route[0, 0], route[0, 1], world.waypoints = x, y, 1
-    drilled, drill_leg = whole(0), rng.integer(world.rng, whole(1), max(rule.goals - 1, 1))
-    for leg in range(rule.goals):
-        drilled = world.waypoints - 1 if leg == drill_leg else drilled
-        here, goal = (row, column), _draw_goal(world, costs, rule, leg, row)
+    rng.skip(world.rng)
+    for leg in range(params.goals):
+        here, goal = (row, column), _draw_goal(world, costs, params, leg, row)
         # Searching from either end varies which of the many shortest paths is found.
         backward = rng.uniform(world.rng, 0.0, 1.0) < 0.5
         path = search.shortest_path(costs, goal if backward else here, here if backward else goal, True, 1e6, nodes)
@@ -113,16 +112,14 @@ def _plan(world: Record, boxes: Array, route: Array, rule: Record, costs: Array,
             route[world.waypoints, 0], route[world.waypoints, 1] = path[at, 1] * cell, path[at, 0] * cell
             world.waypoints += 1
         row, column = goal
-    drill = drilled > 0 and rng.uniform(world.rng, 0.0, 1.0) < rule.drills
-    if drill:
-        return staging.cut_drill(world, boxes, route, None, rule, drilled)
+    if params.goals > 1:
+        rng.skip(world.rng)
     heading = math.atan2(route[1, 1] - y, route[1, 0] - x)
-    gap = rng.uniform(world.rng, rule.start_gap[0], rule.start_gap[1])
+    gap = rng.uniform(world.rng, params.start_gap[0], params.start_gap[1])
     behind = x - gap * math.cos(heading), y - gap * math.sin(heading)
     place(world.leader, x, y, heading)
     place(world.follower, behind[0], behind[1], heading)
-    room = 0.5 * norm(rule.follower.length, rule.follower.width)
-    return scene.line_is_free(world, boxes, None, behind, (x, y), room)
+    return scene.line_is_free(world, boxes, None, behind, (x, y), params.reach)
 
 
 @kernel

@@ -10,9 +10,12 @@ from trundle.control.pursuit import pursue
 from trundle.core.errors import UserError
 from trundle.core.geometry import clip, norm, to_frame
 from trundle.core.jit import device, kernel
-from trundle.core.portable import Array, Record
+from trundle.core.portable import Array
+from trundle.robots.spec import to_action
+from trundle.sensors import rays
 from trundle.tasks.follow import senses
 from trundle.tasks.follow.simulator import FollowSimulator
+from trundle.tasks.follow.state import Params, World
 from trundle.tasks.task import Driver
 
 _GAIN = 1.0  # m/s for each metre of error in the gap.
@@ -33,22 +36,22 @@ def _tuned(simulator: FollowSimulator, lookahead: float, lookahead_if_hidden: fl
 
 
 @device
-def _aim(world: Record, memory: Record, rule: Record, tuning: Tuning) -> tuple[float, float, float]:
+def _aim(world: World, memory: senses.Memory, params: Params, tuning: Tuning) -> tuple[float, float, float]:
     """The point to steer for, in the follower's frame, and the speed that keeps the distance."""
     x, y, heading = world.odometry[0], world.odometry[1], world.odometry[2]
-    back = senses.nearest_place(memory, x, y, 0.0, 2.0 * rule.zone.max_d)
+    back = senses.nearest_place(memory, x, y, 0.0, 2.0 * params.zone.max_d)
     aim_x, aim_y = senses.track_at(memory, back - tuning.lookahead)
     ahead, left = to_frame(aim_x - x, aim_y - y, math.cos(heading), math.sin(heading))
     # Where the track doubles back, the straight distance is the one that matters.
-    error = min(back - tuning.gap, norm(memory.x - x, memory.y - y) - 1.3 * rule.zone.min_d)
-    return ahead, left, clip(norm(memory.vx, memory.vy) + _GAIN * error, 0.0, rule.follower.max_speed)
+    error = min(back - tuning.gap, norm(memory.x - x, memory.y - y) - 1.3 * params.zone.min_d)
+    return ahead, left, clip(norm(memory.vx, memory.vy) + _GAIN * error, 0.0, params.robot.max_speed)
 
 
 @kernel
 def _pursue(state: Array, memories: Array, rules: Array, tuning: Tuning, commands: Array) -> None:
     for index in range(len(state)):
         ahead, left, speed = _aim(state[index], memories[index], rules[0], tuning)
-        commands[index, 0], commands[index, 1] = pursue(ahead, left, speed, rules[0].follower.max_turn)
+        commands[index, 0], commands[index, 1] = pursue(ahead, left, speed, rules[0].robot.max_turn)
 
 
 @kernel
@@ -62,13 +65,16 @@ def _dodge(
     ranges: Array,
     commands: Array,
 ) -> None:
-    rule, body, points = rules[0], rules[0].follower, np.empty((ranges.shape[1], 2))
+    params, body, points = rules[0], rules[0].robot, np.empty((ranges.shape[1], 2))
     for index in worlds:
-        ahead, left, speed = _aim(state[index], memories[index], rule, tuning)
+        ahead, left, speed = _aim(state[index], memories[index], params, tuning)
         for beam in range(len(points)):
-            points[beam, 0], points[beam, 1] = ranges[index, beam] * fan[0, beam], ranges[index, beam] * fan[1, beam]
-        reach = 0.5 * body.acceleration, 0.5 * body.turn_change, 0.5 * body.length, 0.5 * body.width
-        window = dynamic_window.Window(0.0, max(speed, 1e-3), body.max_turn, *reach, 0.08, 1.5, 0.3, 0.3, 0.3)
+            points[beam, 0] = params.scanner.mount[0] + ranges[index, beam] * fan[0, beam]
+            points[beam, 1] = params.scanner.mount[1] + ranges[index, beam] * fan[1, beam]
+        reach = 0.5 * body.acceleration, 0.5 * body.turn_acceleration, body.half_length, body.half_width
+        window = dynamic_window.Window(
+            0.0, max(speed, 1e-3), body.max_turn, *reach, body.radius + 0.08, 1.5, 0.3, 0.3, 0.3
+        )
         follower = state[index].follower
         commands[index, 0], commands[index, 1] = dynamic_window.steer(
             points, ahead, left, follower.speed, follower.turn_rate, window
@@ -82,8 +88,7 @@ def _commands(simulator: FollowSimulator) -> Array:
 
 
 def _as_actions(simulator: FollowSimulator, commands: Array) -> Array:
-    limits = simulator.config.follower
-    return (commands / (limits.max_speed / 2, limits.max_turn) - (1, 0)).astype(np.float32)
+    return np.column_stack(to_action(commands[:, 0], commands[:, 1], simulator.config.vehicle())).astype(np.float32)
 
 
 def pursuit(simulator: FollowSimulator, tuning: Tuning | None = None) -> Driver:
@@ -91,7 +96,7 @@ def pursuit(simulator: FollowSimulator, tuning: Tuning | None = None) -> Driver:
     commands, tuning = _commands(simulator), tuning or _tuned(simulator, 0.25, 0.4)
 
     def drive(_: object) -> Array:
-        _pursue(simulator.state, simulator.memories, simulator.rules, tuning, commands)
+        _pursue(simulator.state, simulator.full.memories, simulator.rules, tuning, commands)
         return _as_actions(simulator, commands)
 
     return drive
@@ -100,9 +105,10 @@ def pursuit(simulator: FollowSimulator, tuning: Tuning | None = None) -> Driver:
 def dwa(simulator: FollowSimulator, tuning: Tuning | None = None) -> Driver:
     """The dynamic window toward a point on the leader's track, no faster than keeps the distance."""
     commands, tuning = _commands(simulator), tuning or _tuned(simulator, 0.4, 0.6)
+    fan = rays.fan(simulator.angles)
 
     def drive(_: object) -> Array:
-        sensed = simulator.state, simulator.memories, simulator.rules, tuning, simulator.fan, simulator.ranges
+        sensed = simulator.state, simulator.full.memories, simulator.rules, tuning, fan, simulator.full.ranges
         _dodge(np.flatnonzero(simulator.outcome == 0), *sensed, commands)
         return _as_actions(simulator, commands)
 

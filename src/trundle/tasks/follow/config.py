@@ -1,19 +1,25 @@
 """Settings and presets of `follow`. The defaults are those of the paper's emulator, in SI units."""
 
+import contextlib
 import math
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from trundle.core.settings import Settings
+from trundle.core.settings import Layer, Settings, merge
+from trundle.robots.commands import HISTORY
+from trundle.robots.config import Robot
+from trundle.robots.spec import RobotSpec
+from trundle.sensors.config import Extras, Lidar
+from trundle.sensors.spec import LidarSpec
+from trundle.tasks.follow.senses import paper_scanner, paper_vehicle
+from trundle.tasks.robots import JACKAL
 from trundle.tasks.task import Split, Task, TaskConfig
 from trundle.worlds.maps import MapSettings
 
 MAX_PHASES = 32
 MAX_MOVERS = 8
-LAG_FRAMES = 64
-"""Commands that a world remembers, one a frame."""
 
 
 def _ordered(span: tuple[float, float]) -> tuple[float, float]:
@@ -170,7 +176,7 @@ class Radar(Settings):
     """The most points kept."""
 
 
-class Lidar(Settings):
+class PaperLidar(Settings):
     beams: Count = 21
     """From right to left."""
     field: float = Field(math.radians(100), gt=0, le=math.tau)
@@ -247,8 +253,6 @@ class FollowConfig(TaskConfig, MapSettings):
     """In a generated world."""
     goals: int = Field(1, ge=1, le=10)
     """That the leader drives to in turn."""
-    drills: float = Field(0.0, ge=0, le=1)
-    """Share of training worlds cut down to the few metres round a goal where the leader turns back."""
     stride: int = Field(1, ge=1, le=8)
     """Training steps last this many times as long, so that each teaches more. Evaluation is not changed."""
     route: Path | None = None
@@ -280,25 +284,43 @@ class FollowConfig(TaskConfig, MapSettings):
     zone: Zone = Zone()
     table: Table = Table()
     radar: Radar = Radar()
-    lidar: Lidar = Lidar()
+    lidar: PaperLidar = PaperLidar()
     rays: Rays = Rays()
     scanner: Scanner = Scanner()
+    extras: Extras = Extras()
     faults: Faults = Faults()
     movers: Movers = Movers()
     renew_steps: int = Field(8192, ge=1)
     """Steps, over all worlds, after which the oldest world of the pool gives way to a new one."""
 
+    robot_settings = (
+        *("follower", "robot", "dt", "frame_s", "frames"),
+        *("sensors", "lidar", "radar", "rays", "scanner", "extras", "faults"),
+    )
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if round(self.faults.lag[1] / self.frame_s) >= LAG_FRAMES:
-            raise ValueError(f"env.faults.lag must be under {LAG_FRAMES} frames; lower it or raise env.frame_s")
+        if self.vehicle().delay[1] > (HISTORY - 1) * self.frames[0] * self.frame_s:
+            raise ValueError(f"the delay of a command must be under {HISTORY} steps; lower it, or lengthen the steps")
         return self
+
+    @classmethod
+    def variant(cls, given: Layer) -> type["FollowConfig"]:
+        return RobotFollowConfig if "robot" in given else FollowConfig
+
+    def vehicle(self) -> RobotSpec:
+        return paper_vehicle(self.model_dump(include={"follower", "faults"}))
+
+    def beams(self) -> LidarSpec:
+        """The lidar of the `full` sensors."""
+        return paper_scanner(self.model_dump(include={"scanner"}))
 
     def unused(self) -> dict[str, str]:
         arena = [f"arena.{name}" for name in Arena.model_fields if name != "cell" or not self.map or self.route]
         rules = [
             (self.sensors == "full", ["radar"], "sensors is full"),
             (self.sensors != "full" and not self.guard, ["scanner", "faults.drift"], "sensors is not full"),
+            (self.sensors != "full", ["extras"], "sensors is not full"),
             (self.sensors != "lidar", ["lidar"], "sensors is not lidar"),
             (self.sensors != "rays", ["rays"], "sensors is not rays"),
             (self.map or self.route, ["rocks", *arena], "the map or route takes the place of the arena"),
@@ -313,7 +335,7 @@ class FollowConfig(TaskConfig, MapSettings):
     def for_split(self, split: Split) -> Self:
         """The settings with what is for training alone applied, or else taken out."""
         if split != "train":
-            return self.model_copy(update={"drills": 0.0, "stride": 1})
+            return self.model_copy(update={"stride": 1})
         radar = self.radar.model_copy(update={"every": max(round(self.radar.every / self.stride), 1)})
         frames = self.frames[0] * self.stride, self.frames[1] * self.stride
         return self.model_copy(update={"frames": frames, "radar": radar, "stride": 1})
@@ -326,6 +348,52 @@ class FollowConfig(TaskConfig, MapSettings):
         return self.time_limit or (250.0 if self.goals > 1 or self.map or self.route else 100.0)
 
 
+class RobotFollowConfig(FollowConfig):
+    """With a robot and a lidar as `navigate` has them, in place of the paper's follower and its scanner."""
+
+    sensors: Literal["full"] = "full"
+    """The only kind that a robot has."""
+    robot: Robot = Robot()
+    lidar: Lidar = Lidar()  # type: ignore[assignment]
+    dt: float = Field(0.25, ge=0.001, le=10)
+    """Seconds in a step."""
+    goal_radius: Size = 0.5
+    """The leader has finished when this near the end of its route (m)."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_the_robot(cls, given: Any) -> Any:
+        """A slow robot gets a leader as slow, and more time. A step is `dt` long."""
+        with contextlib.suppress(
+            TypeError, ValueError, ArithmeticError, AttributeError
+        ):  # Fields name their own faults.
+            speed = min(given["robot"].get("max_speed", Robot().max_speed), Leader().max_speed)
+            frames = max(round(given.get("dt", 0.25) / given.get("frame_s", 0.01)), 1)
+            usual = {"bodies": "rectangles", "guard": True, "leader": {"max_speed": speed}}
+            return merge(usual, given, {"frames": (frames, frames)})
+        return given
+
+    def vehicle(self) -> RobotSpec:
+        return self.robot.spec()
+
+    def beams(self) -> LidarSpec:
+        return self.lidar.spec()
+
+    def unused(self) -> dict[str, str]:
+        replaced = dict.fromkeys(("follower", "scanner", "frames", "faults.lag"), "robot, lidar and dt take its place")
+        return {name: reason for name, reason in super().unused().items() if name != "lidar"} | replaced
+
+    @property
+    def seconds(self) -> float:
+        given = self.step_limit or self.time_limit
+        return super().seconds * (1.0 if given else max(Leader().max_speed / self.leader.max_speed, 1.0))
+
+
+_IN_THE_FIELD = {
+    "movers": {"count": 3},
+    "faults": {"line_of_sight": True, "leader_noise": 0.1, "missed": 0.1, "drift": 0.02},
+}
+
 TASK = Task(
     "follow",
     FollowConfig,
@@ -333,12 +401,9 @@ TASK = Task(
         "paper-a": {},
         "paper-b": {"rocks": 70},
         "paper-c": {"goals": 3},
-        "field": {
-            "bodies": "rectangles",
-            "guard": True,
-            "movers": {"count": 3},
-            "faults": {"line_of_sight": True, "leader_noise": 0.1, "missed": 0.1, "drift": 0.02, "lag": (0.0, 0.5)},
-        },
+        "field": merge(_IN_THE_FIELD, {"bodies": "rectangles", "guard": True, "faults": {"lag": (0.0, 0.5)}}),
+        "turtlebot4": merge(_IN_THE_FIELD, {"robot": {}, "movers": {"speed": (0.05, 0.15)}}),
+        "jackal": merge(_IN_THE_FIELD, JACKAL),
     },
     "trundle.tasks.follow.simulator:FollowSimulator",
     {"pursuit": "trundle.tasks.follow.baselines:pursuit", "dwa": "trundle.tasks.follow.baselines:dwa"},

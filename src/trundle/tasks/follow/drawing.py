@@ -6,9 +6,11 @@ import numpy as np
 
 from trundle.core import canvas as colours
 from trundle.core.canvas import Canvas
-from trundle.core.geometry import bounds
-from trundle.core.portable import Array, Record
-from trundle.tasks.follow import judge, scene
+from trundle.core.geometry import bounds, compose
+from trundle.core.portable import Array
+from trundle.tasks.follow import judge
+from trundle.tasks.follow.state import World
+from trundle.worlds import people
 from trundle.worlds.scenery import draw_grid
 
 if TYPE_CHECKING:
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 _CORE: colours.Colour = (168, 216, 176)
 
 
-def _view(simulator: "FollowSimulator", state: Record, route: Array) -> Canvas:
+def _view(simulator: "FollowSimulator", state: World, route: Array) -> Canvas:
     """The whole of a bordered world; otherwise the route and a margin."""
     if state.border[0] == 0.0:
         return Canvas(state.border[:2], state.border[2:])
@@ -26,10 +28,11 @@ def _view(simulator: "FollowSimulator", state: Record, route: Array) -> Canvas:
     return Canvas(middle - half, middle + half)
 
 
-def _draw_sensors(canvas: Canvas, simulator: "FollowSimulator", world: int, state: Record) -> None:
+def _draw_sensors(canvas: Canvas, simulator: "FollowSimulator", world: int, state: World) -> None:
     config, follower, obs = simulator.config, state.follower, simulator.sensed[world]
     if config.sensors == "full":
-        canvas.beams(follower.x, follower.y, follower.heading + simulator.angles, simulator.ranges[world])
+        x, y, _ = compose((follower.x, follower.y, follower.heading), config.beams().mount)
+        canvas.beams(x, y, follower.heading + simulator.angles, simulator.full.ranges[world])
         return
     sectors, beams = config.radar.sectors, len(simulator.angles)
     middles = follower.heading + np.pi * ((np.arange(sectors) + 0.5) / sectors - 0.5)
@@ -66,14 +69,15 @@ def draw(simulator: "FollowSimulator", world: int) -> Array:
     canvas.circle(route[state.waypoint], 0.1, colours.INK)
     _draw_sensors(canvas, simulator, world, state)
     for mover in range(config.movers.count):
-        centre = scene.mover_at.py_func(state, mover, state.frame * config.frame_s)  # type: ignore[attr-defined]
+        centre = people.place(state.movers[mover], state.frame * config.frame_s)
         canvas.circle(centre, config.movers.radius, colours.OTHER)
     canvas.circle((leader.x, leader.y), config.zone.min_d, colours.DANGER, fill=False)
+    robot, follower = config.vehicle(), state.follower
     for body, size, colour in (
-        (leader, config.leader, colours.OTHER),
-        (state.follower, config.follower, colours.ROBOT),
+        (leader, (config.leader.length, config.leader.width), colours.OTHER),
+        (follower, (2 * robot.half_length, 2 * robot.half_width), colours.ROBOT),
     ):
-        canvas.robot(body.x, body.y, body.heading, (size.length, size.width), colour)
+        canvas.robot(body.x, body.y, body.heading, size if all(size) else (2 * robot.radius,), colour)
         if config.bodies == "boxes":
-            canvas.box((body.x, body.y), bounds(size.length, size.width, body.cos, body.sin), colours.INK, fill=False)
+            canvas.box((body.x, body.y), bounds(*size, body.cos, body.sin), colours.INK, fill=False)
     return canvas.image

@@ -144,10 +144,10 @@ def _check_pace(walks: list[Route], config: FollowConfig) -> None:
             "use a part of it, or name the time's unit, as in `time_ms`."
         )
     pace = sum(walk.length_m for walk in walks) / seconds.sum()
-    if pace > config.follower.max_speed:
+    if pace > (top := config.vehicle().max_speed):
         warnings.warn(
             f"The people of {config.route} walk at {pace:.2f} m/s on average, and will leave behind a follower of "
-            f"{config.follower.max_speed:g} m/s; raise env.follower.max_speed.",
+            f"{top:g} m/s; raise its max_speed, as in env.follower.max_speed.",
             stacklevel=2,
         )
 

@@ -9,14 +9,15 @@ import numpy as np
 
 from trundle.core.geometry import norm
 from trundle.core.jit import device, inline, whole
-from trundle.core.portable import Array, Record
+from trundle.core.portable import Array
+from trundle.tasks.follow.state import Params, World
 
 SPACING = 0.1
 """Judging by points this far apart misplaces the trail's edge by under 3 mm."""
 
 
 @inline
-def extend(world: Record, trail: Array, length: float, cos: float, sin: float) -> None:
+def extend(world: World, trail: Array, length: float, cos: float, sin: float) -> None:
     """The leader has come `length` metres in this direction."""
     world.trail_m += length
     while world.trail_points * SPACING <= world.trail_m and world.trail_points < trail.shape[1]:
@@ -36,16 +37,16 @@ def _nearest(trail: Array, first: int, stop: int, x: float, y: float) -> float:
 
 
 @device
-def zone_start(world: Record, rule: Record) -> float:
+def zone_start(world: World, params: Params) -> float:
     """The zone's far end, as an index into the trail with a fraction."""
-    return min(max(world.trail_m - rule.zone.max_d, 0.0) / SPACING, world.trail_points - 1.0)
+    return min(max(world.trail_m - params.zone.max_d, 0.0) / SPACING, world.trail_points - 1.0)
 
 
 @device
-def locate(world: Record, trail: Array, rule: Record) -> None:
+def locate(world: World, trail: Array, params: Params) -> None:
     """Find `zone_distance` and `place_reward`, and how long they can be trusted."""
-    x, y, zone, table = world.follower.x, world.follower.y, rule.zone, rule.table
-    start = zone_start(world, rule)
+    x, y, zone, table = world.follower.x, world.follower.y, params.zone, params.table
+    start = zone_start(world, params)
     older, newer = int(start), min(int(start) + 1, world.trail_points - 1)
     end_x = trail[0, older] + (start - older) * (trail[0, newer] - trail[0, older])
     end_y = trail[1, older] + (start - older) * (trail[1, newer] - trail[1, older])
@@ -62,17 +63,17 @@ def locate(world: Record, trail: Array, rule: Record) -> None:
 
 
 @device
-def too_close_along_trail(world: Record, trail: Array, rule: Record) -> bool:
+def too_close_along_trail(world: World, trail: Array, params: Params) -> bool:
     """Whether the follower is in the zone, at a place within `min_d` of the leader along it."""
     x, y, points = world.follower.x, world.follower.y, world.trail_points
-    start = int(zone_start(world, rule))
-    edge = min(max(math.ceil((world.trail_m - rule.zone.min_d) / SPACING), start), points)
+    start = int(zone_start(world, params))
+    edge = min(max(math.ceil((world.trail_m - params.zone.min_d) / SPACING), start), points)
     near = min(_nearest(trail, edge, points, x, y), world.distance)
-    return near <= min(_nearest(trail, start, edge, x, y), rule.zone.dev)
+    return near <= min(_nearest(trail, start, edge, x, y), params.zone.dev)
 
 
 @inline
-def reward(world: Record, trail: Array, rule: Record) -> float:
+def reward(world: World, trail: Array, params: Params) -> float:
     """The table's reward, with `place_reward` up to date."""
-    close = too_close_along_trail(world, trail, rule) if rule.along_trail else world.distance <= rule.zone.min_d
-    return rule.table.too_close if close else world.place_reward
+    close = too_close_along_trail(world, trail, params) if params.along_trail else world.distance <= params.zone.min_d
+    return params.table.too_close if close else world.place_reward

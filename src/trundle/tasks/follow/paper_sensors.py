@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trundle.core import layout
 from trundle.core.geometry import norm, ray_segment, to_frame
 from trundle.core.jit import borrow, device, inline, kernel, prefetch
-from trundle.core.portable import Array, Record
+from trundle.core.layout import Layout, Part
+from trundle.core.portable import Array
+from trundle.sensors.rays import fan
 from trundle.tasks.follow import scene
 from trundle.tasks.follow.config import FollowConfig
-from trundle.tasks.follow.state import BUSY_BYTES, Layouts
+from trundle.tasks.follow.state import BUSY_BYTES, Layouts, Params, World
 from trundle.worlds.occupancy import Grid
-from trundle.worlds.shapes import fan
 
 _LANES = 8  # A fan is padded to whole vectors, which are quicker than a few beams left over.
 
@@ -33,32 +35,39 @@ class Kit(NamedTuple):
 
 
 def beam_angles(config: FollowConfig) -> Array:
-    """Radians from the heading, right to left, for any sensor set."""
-    if config.sensors == "full":
-        return (np.arange(config.scanner.beams) - config.scanner.beams // 2) * math.tau / config.scanner.beams
+    """Radians from the heading, right to left, for the paper's sensors."""
     if config.sensors == "lidar":
         return np.linspace(-0.5, 0.5, config.lidar.beams) * config.lidar.field * (config.lidar.beams > 1)
     left = [config.rays.spread] + [math.pi / 2] * config.rays.sides + [math.radians(150)] * config.rays.rear
     return np.array([*(-angle for angle in reversed(left)), 0.0, *left] if config.sensors == "rays" else [])
 
 
-def make_kit(config: FollowConfig, worlds: int) -> tuple[Kit, int]:
-    """The kit, and the size of its observation."""
+def make_kit(config: FollowConfig, worlds: int) -> Kit:
     readings = config.step_limit or math.ceil(config.seconds / config.frame_s / config.frames[0])
     appends, angles = readings // config.radar.every + 2, beam_angles(config)
-    kit = Kit(
+    return Kit(
         np.zeros((worlds, min(2 * appends, config.radar.history), 2)),
         np.zeros((worlds, appends * (config.sensors == "rays"), 4), np.float32),
         fan(np.linspace(-math.pi / 2, math.pi / 2, config.radar.sectors + 1)[1:-1]),
         fan(np.pad(angles, (0, -len(angles) % _LANES))),
         len(angles),
     )
-    points = config.sensors == "lidar" and config.lidar.returns == "points"
-    return kit, config.radar.sectors + len(angles) * (2 * config.lidar.samples if points else 1)
+
+
+def make_layout(config: FollowConfig) -> Layout:
+    beams, points = len(beam_angles(config)), config.lidar.returns == "points"
+    bounds = (-1.0 if points else 0.0, 1.0)
+    radar = layout.fan(
+        "radar", config.radar.sectors, "The nearest of the leader's past positions, over `max_d`", bounds
+    )
+    if config.sensors == "lidar" and points:
+        order = np.arange(beams * config.lidar.samples * 2).reshape(beams, -1)[::-1].ravel().tolist()
+        return Layout(radar, Part("points", len(order), "Each free sample's x and y", range(1, len(order), 2), order))
+    return Layout(radar, layout.fan(config.sensors, beams, "Each beam's length, over its range", bounds))
 
 
 @device
-def _append(world: Record, history: Array, x: float, y: float) -> None:
+def _append(world: World, history: Array, x: float, y: float) -> None:
     if world.history_points == len(history):
         world.history_points -= 1
         for point in range(world.history_points):
@@ -68,10 +77,10 @@ def _append(world: Record, history: Array, x: float, y: float) -> None:
 
 
 @inline
-def _record(world: Record, history: Array, posts: Array, rule: Record) -> None:
+def _record(world: World, history: Array, posts: Array, params: Params) -> None:
     """Keep the history and the corridor up to date."""
     follower, x, y = world.follower, world.sighting[0], world.sighting[1]
-    if world.readings % rule.radar.every == 0:
+    if world.readings % params.radar.every == 0:
         last = world.history_points - 1
         if not world.seen or (last >= 0 and history[last, 0] == x and history[last, 1] == y):
             return
@@ -80,7 +89,7 @@ def _record(world: Record, history: Array, posts: Array, rule: Record) -> None:
         from_x, from_y = history[world.history_points - 1, 0], history[world.history_points - 1, 1]
         _append(world, history, x, y)
         if world.posts < len(posts):
-            scale = rule.zone.dev / (norm(x - from_x, y - from_y) + 1e-12)
+            scale = params.zone.dev / (norm(x - from_x, y - from_y) + 1e-12)
             left_x, left_y, pair = (from_y - y) * scale, (x - from_x) * scale, posts[world.posts]
             pair[0], pair[1], pair[2], pair[3] = from_x + left_x, from_y + left_y, from_x - left_x, from_y - left_y
             world.posts += 1
@@ -88,28 +97,28 @@ def _record(world: Record, history: Array, posts: Array, rule: Record) -> None:
     kept = 0
     for point in range(world.history_points):
         history[kept, 0], history[kept, 1] = x, y = history[point, 0], history[point, 1]
-        kept += (x - follower.x) ** 2 + (y - follower.y) ** 2 > rule.radar.forget**2
+        kept += (x - follower.x) ** 2 + (y - follower.y) ** 2 > params.radar.forget**2
     world.history_points = kept
 
 
 @inline
-def _radar(world: Record, history: Array, edges: Array, rule: Record, out: Array) -> None:
-    follower, scale = world.follower, 1.0 / rule.zone.max_d
-    for sector in range(rule.radar.sectors):
+def _radar(world: World, history: Array, edges: Array, params: Params, out: Array) -> None:
+    follower, scale = world.follower, 1.0 / params.zone.max_d
+    for sector in range(params.radar.sectors):
         out[sector] = 2.0
-    for point in range(max(world.history_points - rule.radar.points, 0), world.history_points):
+    for point in range(max(world.history_points - params.radar.points, 0), world.history_points):
         x, y = to_frame(history[point, 0] - follower.x, history[point, 1] - follower.y, follower.cos, follower.sin)
         if x >= 0.0:
             sector = 0
             for edge in range(edges.shape[1]):
                 sector += np.float32(y) * edges[0, edge] >= np.float32(x) * edges[1, edge]
             out[sector] = min(out[sector], np.float32(min((x * x + y * y) * scale**2, 1.0)))
-    for sector in range(rule.radar.sectors):
+    for sector in range(params.radar.sectors):
         out[sector] = np.sqrt(out[sector]) if out[sector] <= 1.0 else np.float32(0)
 
 
 @device
-def _rays(world: Record, posts: Array, rays: Array, count: int, reach: float, ranges: Array, out: Array) -> None:
+def _rays(world: World, posts: Array, rays: Array, count: int, reach: float, ranges: Array, out: Array) -> None:
     """Stop `ranges` at the corridor's walls, and write them scaled."""
     follower = world.follower
     for side in (0, 2):
@@ -126,16 +135,16 @@ def _rays(world: Record, posts: Array, rays: Array, count: int, reach: float, ra
 
 
 @inline
-def _lidar(beams: Array, count: int, rule: Record, ranges: Array, out: Array) -> None:
-    samples, scale = rule.lidar.samples, np.float32(1.0 / rule.lidar.range)
-    if rule.lidar_points:
+def _lidar(beams: Array, count: int, params: Params, ranges: Array, out: Array) -> None:
+    samples, scale = params.lidar.samples, np.float32(1.0 / params.lidar.range)
+    if params.lidar_points:
         for beam in range(count):
             for sample in range(samples):
                 share, at = (sample + 1) / samples, 2 * (beam * samples + sample)
                 share *= share <= ranges[beam] * scale + 1e-6
                 out[at], out[at + 1] = share * beams[0, beam], share * beams[1, beam]
         return
-    exact, marks, one = rule.lidar_exact, np.float32(samples), np.float32(1)
+    exact, marks, one = params.lidar_exact, np.float32(samples), np.float32(1)
     for beam in range(count):
         share = ranges[beam] * scale
         out[beam] = min(share if exact else np.ceil(share * marks) / marks, one)
@@ -147,20 +156,20 @@ def read(
 ) -> None:
     """Write the `obs` of `worlds[first:stop]`: the radar, then the lidar or the rays."""
     boxes, histories, posts, obs = borrow(live.boxes), borrow(kit.history), borrow(kit.posts), borrow(obs)
-    state, beams, edges, rule = borrow(live.state), borrow(kit.fan), borrow(kit.edges), rules[0]
-    slopes, ranges = np.empty((2, beams.shape[1]), np.float32), np.empty(beams.shape[1], np.float32)
+    state, beams, edges, params = borrow(live.state), borrow(kit.fan), borrow(kit.edges), rules[0]
+    inverses, ranges = np.empty((2, beams.shape[1]), np.float32), np.empty(beams.shape[1], np.float32)
     has_rays = posts.shape[1] > 0
-    reach = rule.rays.range if has_rays else rule.lidar.range
+    reach = params.rays.range if has_rays else params.lidar.range
     for at in range(first, stop):
         index, later = worlds[at], worlds[min(at + 1, stop - 1)]
         prefetch(state, later, BUSY_BYTES)
         prefetch(histories[later], 0, 256)
         world, out = state[index], obs[index]
-        _record(world, histories[index], posts[index], rule)
-        _radar(world, histories[index], edges, rule, out)
+        _record(world, histories[index], posts[index], params)
+        _radar(world, histories[index], edges, params, out)
         if kit.beams:
-            scene.scan(world, boxes[index], grid, rule, beams, reach, slopes, ranges)
+            scene.scan(world, boxes[index], grid, params, scene.centre(world), beams, reach, inverses, ranges)
             if has_rays:
-                _rays(world, posts[index], beams, kit.beams, reach, ranges, out[rule.radar.sectors :])
+                _rays(world, posts[index], beams, kit.beams, reach, ranges, out[params.radar.sectors :])
             else:
-                _lidar(beams, kit.beams, rule, ranges, out[rule.radar.sectors :])
+                _lidar(beams, kit.beams, params, ranges, out[params.radar.sectors :])

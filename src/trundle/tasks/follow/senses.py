@@ -1,62 +1,135 @@
 """The `full` observation, from what a robot can sense. The simulator compiles this; the robot runs it as it is.
 
 The follower remembers the leader's *track* in its odometry frame. A place on the track is named by how many
-metres it lies *back* from the leader. `rule` has the config's `follower`, `zone`, `table`, `faults` and `frame_s`.
+metres it lies *back* from the leader.
 """
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from trundle.control.guard import Limits, make_limits
 from trundle.core.geometry import clip, norm, to_frame
-from trundle.core.portable import Array, Numbers, Record, portable
+from trundle.core.layout import Layout, Part, vectors
+from trundle.core.portable import Array, portable
+from trundle.core.records import Record, array
+from trundle.robots.spec import RobotSpec
+from trundle.sensors.extras import parts as extra_parts
+from trundle.sensors.spec import LidarSpec
 
 TRACK_POINTS = 128
 TRACK_SPACING = 0.25
-FEATURES = 41
-"""Entries of the observation before the beams."""
-LEFTWARD = (1, 3, 5, 8, 10, 12, 14, *range(18, 29, 2), 32, 34, 37, 39)
-"""Those of them that change sign in a mirror."""
-
-MEMORY = np.dtype(
-    [
-        *((name, "f8") for name in ("x", "y", "vx", "vy")),  # The leader as estimated: m and m/s.
-        *((name, "f8") for name in ("cos", "sin")),  # Its heading when it last moved.
-        *((name, "f8") for name in ("position_variance", "covariance", "speed_variance")),  # For each axis.
-        ("time", "f8"),  # s, of the last reading.
-        ("unseen", "f8"),  # s since the last sighting.
-        ("penalty", "f8"),  # The follower's own guess at it.
-        ("head", "f8"),  # m from the newest point of the track to the leader.
-        ("points", "i8"),  # Ever added; 0 is an empty memory.
-        ("track", "f8", (TRACK_POINTS, 2)),  # A ring.
-    ],
-    align=True,
+_ANY = (-1e4, 1e4)
+FEATURES = Layout(
+    vectors("speeds", 1, "Its own m/s and rad/s", _ANY),
+    vectors("action", 1, "The last one", _ANY),
+    vectors("leader", 1, "The leader's filtered position", _ANY),
+    Part("distance", 1, "To the leader", bounds=_ANY),
+    vectors("bearing", 1, "The leader's direction", _ANY),
+    vectors("velocity", 1, "The leader's", _ANY),
+    vectors("heading", 1, "The leader's, when it last moved", _ANY),
+    vectors("place", 1, "The follower's, in the leader's frame", _ANY),
+    Part("pace", 1, "The leader's speed", bounds=_ANY),
+    Part("unseen", 1, "Seconds since it was seen, at most 3", bounds=_ANY),
+    vectors("track", 6, "Points of its remembered track, 0.5 to 5 m back", _ANY),
+    Part(
+        "zone",
+        6,
+        "The nearest place in the zone: how far back and away it is, then it and the place 1 m on",
+        (3, 5),
+        bounds=_ANY,
+    ),
+    Part(
+        "older",
+        5,
+        "The nearest place on older track: how far away it is, then it and the place 1 m on",
+        (2, 4),
+        bounds=_ANY,
+    ),
+    Part("penalty", 1, "A guess at the share of the penalty that is used up", bounds=_ANY),
 )
+"""What comes before the beams. Vectors are (forward, left) from the follower, in metres."""
+_AT, _BEAMS_AT = FEATURES.offsets(), FEATURES.size
+
+
+class Memory(Record):
+    x: float
+    y: float
+    vx: float
+    vy: float
+    """The leader as estimated: m and m/s."""
+    cos: float
+    sin: float
+    """Its heading when it last moved."""
+    position_variance: float
+    covariance: float
+    speed_variance: float
+    time: float
+    unseen: float
+    """Seconds since the last sighting."""
+    penalty: float
+    """The follower's own guess at it."""
+    head: float
+    """Metres from the newest point of the track to the leader."""
+    points: int
+    """Ever added; 0 is an empty memory."""
+    track: Array = array((TRACK_POINTS, 2))
+    """A ring."""
+
+
+@dataclass(frozen=True)
+class Tracking(Record):
+    """What the observation needs of the config's `zone`, `table` and `faults`."""
+
+    min_d: float
+    max_d: float
+    dev: float
+    eps: float
+    penalty: float
+    too_close: float
+    astray: float
+    frame_s: float
+    leader_noise: float
+    loses_sight: bool
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Tracking":
+        zone, table, faults = settings["zone"], settings["table"], settings["faults"]
+        sizes = (zone[name] for name in ("min_d", "max_d", "dev", "eps", "penalty"))
+        seeing = faults["leader_noise"], bool(faults["missed"] or faults["line_of_sight"])
+        return cls(*sizes, table["too_close"], table["astray"], settings["frame_s"], *seeing)  # type: ignore[call-arg]
+
 
 _BACKS = (0.5, 1.0, 2.0, 3.0, 4.0, 5.0)
 _WANDER = 0.03  # m²/s³: how fast the leader's velocity is taken to change.
 _COAST_S = 1.5
 
 
-def guard_limits(follower: Mapping[str, float], max_range: float) -> Limits:
-    """From the settings in `env.follower`."""
-    body, accelerations = (
-        (follower["length"] / 2, follower["width"] / 2, 0.0),
-        (follower["acceleration"], follower["turn_change"]),
-    )
-    return make_limits(body, follower["max_speed"], accelerations, (0.0, 0.0), (0.0, max_range))
+def paper_vehicle(settings: Mapping[str, Any]) -> RobotSpec:
+    """The config's `follower` and its lag, as the shared robot."""
+    own = settings["follower"]
+    rates = own["max_speed"], 0.0, own["max_turn"], own["acceleration"], own["turn_change"]
+    return RobotSpec(own["length"] / 2, own["width"] / 2, 0.0, *rates, tuple(settings["faults"]["lag"]))
+
+
+def paper_scanner(settings: Mapping[str, Any]) -> LidarSpec:
+    """The config's `scanner`, as the shared lidar. One beam points straight ahead."""
+    beams = settings["scanner"]["beams"]
+    yaw = 0.0 if beams % 2 else -math.pi / beams
+    return LidarSpec(beams, math.tau, 0.0, settings["scanner"]["range"], (0.0, 0.0, yaw), beams)
+
+
+def layout(lidar: LidarSpec, extras: Mapping[str, Any]) -> Layout:
+    # The paper's scanner may have a beam straight behind, which is its own mirror image.
+    order = (lidar.sectors - 1 + bool(lidar.mount[2]) - np.arange(lidar.sectors)) % lidar.sectors
+    beams = Part("beams", lidar.sectors, "1 / (0.5 + range), from right to left", (), order.tolist(), _ANY)
+    return Layout(*FEATURES.parts, beams, *extra_parts(extras))
 
 
 @portable
-def command(action: Numbers, limits: Record) -> tuple[float, float]:
-    """An action in [-1, 1] as m/s and rad/s."""
-    return 0.5 * (action[0] + 1.0) * limits.max_speed, action[1] * limits.max_turn
-
-
-@portable
-def _lay_track(memory: Record) -> None:
+def _lay_track(memory: Memory) -> None:
     """Add points from the newest toward the leader."""
     track = memory.track
     while True:
@@ -72,7 +145,7 @@ def _lay_track(memory: Record) -> None:
 
 
 @portable
-def _filter(memory: Record, dt: float, seen: bool, x: float, y: float, variance: float) -> None:
+def _filter(memory: Memory, dt: float, seen: bool, x: float, y: float, variance: float) -> None:
     """A Kalman filter for constant velocity. A leader that stays unseen is taken to slow to a stop."""
     memory.x += memory.vx * dt
     memory.y += memory.vy * dt
@@ -95,14 +168,14 @@ def _filter(memory: Record, dt: float, seen: bool, x: float, y: float, variance:
 
 @portable
 def remember(
-    memory: Record, rule: Record, time: float, pose: Array, seen: bool, sighting: tuple[float, float]
+    memory: Memory, tracking: Tracking, time: float, pose: Array, seen: bool, sighting: tuple[float, float]
 ) -> float:
     """Take in a reading, and return the seconds since the last. The first must have the leader in sight.
 
     `pose` is the odometry's x, y and heading; `sighting` is the leader's (forward, left) from the follower.
     """
     x, y = to_frame(sighting[0], sighting[1], math.cos(pose[2]), -math.sin(pose[2]))
-    variance = max(rule.faults.leader_noise, 0.01) ** 2
+    variance = max(tracking.leader_noise, 0.01) ** 2
     if memory.points == 0:
         memory.x, memory.y, memory.time, memory.points = pose[0] + x, pose[1] + y, time, 1
         memory.cos, memory.sin = x / (norm(x, y) + 1e-9), y / (norm(x, y) + 1e-9)
@@ -112,7 +185,7 @@ def remember(
     dt, memory.time = time - memory.time, time
     _filter(memory, dt, seen, pose[0] + x, pose[1] + y, variance)
     speed = norm(memory.vx, memory.vy)
-    if speed > 0.05 + rule.faults.leader_noise:
+    if speed > 0.05 + tracking.leader_noise:
         memory.cos, memory.sin = memory.vx / speed, memory.vy / speed
     if seen:
         _lay_track(memory)
@@ -120,12 +193,12 @@ def remember(
 
 
 @portable
-def track_length(memory: Record) -> float:
+def track_length(memory: Memory) -> float:
     return memory.head + (min(memory.points, TRACK_POINTS) - 1) * TRACK_SPACING
 
 
 @portable
-def track_at(memory: Record, back: float) -> tuple[float, float]:
+def track_at(memory: Memory, back: float) -> tuple[float, float]:
     """The (x, y) of a place on the track, or of its nearer end."""
     track, newest = memory.track, memory.points - 1
     if back < memory.head:
@@ -139,7 +212,7 @@ def track_at(memory: Record, back: float) -> tuple[float, float]:
 
 
 @portable
-def nearest_place(memory: Record, x: float, y: float, least: float, most: float) -> float:
+def nearest_place(memory: Memory, x: float, y: float, least: float, most: float) -> float:
     """The place on the track, between `least` and `most` metres back, that is nearest to a point."""
     track, newest, head = memory.track, memory.points - 1, memory.head
     most = min(most, track_length(memory))
@@ -157,7 +230,12 @@ def nearest_place(memory: Record, x: float, y: float, least: float, most: float)
 
 
 @portable
-def _put_place(memory: Record, back: float, frame: tuple[float, float, float, float], out: Array, at: int) -> float:
+def _put(vector: tuple[float, float], out: Array, at: int) -> None:
+    out[at], out[at + 1] = vector
+
+
+@portable
+def _put_place(memory: Memory, back: float, frame: tuple[float, float, float, float], out: Array, at: int) -> float:
     """Write a place on the track in the follower's frame (x, y, cos, sin), and return its distance."""
     x, y = track_at(memory, back)
     x, y = to_frame(x - frame[0], y - frame[1], frame[2], frame[3])
@@ -167,8 +245,8 @@ def _put_place(memory: Record, back: float, frame: tuple[float, float, float, fl
 
 @portable
 def observe(
-    memory: Record,
-    rule: Record,
+    memory: Memory,
+    tracking: Tracking,
     dt: float,
     pose: Array,
     rates: tuple[float, float],
@@ -176,34 +254,34 @@ def observe(
     ranges: Array,
     out: Array,
 ) -> None:
-    """After `remember`, write the `FEATURES` and then a nearness for each beam. Vectors are (forward, left) m.
+    """After `remember`, write the `layout`, up to any extra sensors.
 
-    `rates` are the measured m/s and rad/s, `action` is the last one, and `ranges` go anticlockwise from behind.
+    `rates` are the measured m/s and rad/s, `action` is the last one, and `ranges` the nearest in each sector.
     """
     frame = x, y, cos, sin = pose[0], pose[1], math.cos(pose[2]), math.sin(pose[2])
-    zone, table = rule.zone, rule.table
-    out[0], out[1], out[2], out[3] = rates[0], rates[1], action[0], action[1]
-
     ahead, left = to_frame(memory.x - x, memory.y - y, cos, sin)
     distance = norm(ahead, left) + 1e-6
-    out[4], out[5], out[6], out[7], out[8] = ahead, left, distance, ahead / distance, left / distance
-    out[9], out[10] = to_frame(memory.vx, memory.vy, cos, sin)
-    out[11], out[12] = to_frame(memory.cos, memory.sin, cos, sin)
-    out[13], out[14] = to_frame(x - memory.x, y - memory.y, memory.cos, memory.sin)
-    out[15], out[16] = norm(memory.vx, memory.vy), min(memory.unseen, 3.0)
+    _put(rates, out, _AT.speeds)
+    _put((action[0], action[1]), out, _AT.action)
+    _put((ahead, left), out, _AT.leader)
+    _put((ahead / distance, left / distance), out, _AT.bearing)
+    _put(to_frame(memory.vx, memory.vy, cos, sin), out, _AT.velocity)
+    _put(to_frame(memory.cos, memory.sin, cos, sin), out, _AT.heading)
+    _put(to_frame(x - memory.x, y - memory.y, memory.cos, memory.sin), out, _AT.place)
+    out[_AT.distance], out[_AT.pace], out[_AT.unseen] = distance, norm(memory.vx, memory.vy), min(memory.unseen, 3.0)
     for index in range(len(_BACKS)):
-        _put_place(memory, _BACKS[index], frame, out, 17 + 2 * index)
+        _put_place(memory, _BACKS[index], frame, out, _AT.track + 2 * index)
 
-    out[29] = in_zone = nearest_place(memory, x, y, 0.0, zone.max_d)
-    out[30] = from_zone = _put_place(memory, in_zone, frame, out, 31)
-    _put_place(memory, in_zone - 1.0, frame, out, 33)
-    older = nearest_place(memory, x, y, zone.max_d, 1e9)
-    out[35] = from_older = _put_place(memory, older, frame, out, 36)
-    _put_place(memory, older - 1.0, frame, out, 38)
+    out[_AT.zone] = in_zone = nearest_place(memory, x, y, 0.0, tracking.max_d)
+    out[_AT.zone + 1] = from_zone = _put_place(memory, in_zone, frame, out, _AT.zone + 2)
+    _put_place(memory, in_zone - 1.0, frame, out, _AT.zone + 4)
+    older = nearest_place(memory, x, y, tracking.max_d, 1e9)
+    out[_AT.older] = from_older = _put_place(memory, older, frame, out, _AT.older + 1)
+    _put_place(memory, older - 1.0, frame, out, _AT.older + 3)
 
-    astray = from_zone > zone.dev and from_older > zone.eps
-    cost = table.too_close if distance <= zone.min_d else table.astray if astray else 0.0
-    memory.penalty = memory.penalty + cost * dt / rule.frame_s if cost < 0.0 else 0.0
-    out[40] = min(memory.penalty / (zone.penalty - 1e-9), 1.0)
+    astray = from_zone > tracking.dev and from_older > tracking.eps
+    cost = tracking.too_close if distance <= tracking.min_d else tracking.astray if astray else 0.0
+    memory.penalty = memory.penalty + cost * dt / tracking.frame_s if cost < 0.0 else 0.0
+    out[_AT.penalty] = min(memory.penalty / (tracking.penalty - 1e-9), 1.0)
     for beam in range(len(ranges)):
-        out[FEATURES + beam] = 1.0 / (0.5 + ranges[beam])
+        out[_BEAMS_AT + beam] = 1.0 / (0.5 + ranges[beam])

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from trundle.control.rig import guard_share
+from trundle.core.layout import DRIVE, Layout, Reflection
 from trundle.core.portable import Array
 from trundle.core.settings import Layer
 from trundle.core.threads import split as in_parallel
-from trundle.tasks.follow import full_sensors, given, guarding, judge, mirror, paper_sensors, scene, senses, step
-from trundle.tasks.follow.config import FollowConfig
+from trundle.sensors import extras
+from trundle.tasks.follow import full_sensors, given, guarding, judge, paper_sensors, scene, senses, step
+from trundle.tasks.follow.config import FollowConfig, RobotFollowConfig
 from trundle.tasks.follow.state import COLLISION, LEADER_CRASH, OUTCOMES, empty_layouts, make_rules
 from trundle.tasks.follow.worlds import Worlds
-from trundle.tasks.reflections import Reflection
 from trundle.tasks.simulator import RUNNING, Simulator, fields
 from trundle.tasks.task import Split, Suite
-from trundle.worlds.shapes import fan
 
-_BOUND = 1e4  # Of observations in metres.
 _HIT = ("leader", "mover", "border", "obstacle")  # As `scene.touching` numbers them.
 
 
@@ -43,25 +43,30 @@ class FollowSimulator(Simulator[FollowConfig]):
         self.state = self.live.state
         longest = config.seconds * config.leader.max_speed + max(config.start_gap[1], 2 * config.zone.max_d)
         self.trails = np.zeros((num_worlds, 2, math.ceil(min(longest, 5000) / judge.SPACING) + 2), np.float32)
-        self.guard = guarding.make_kit(config, num_worlds) if config.guard else None
-        self.angles = paper_sensors.beam_angles(config)
+        self.rig, self._is_robot = guarding.make_rig(config, num_worlds), isinstance(config, RobotFollowConfig)
+        self._extras = {name: setting for name, setting in config.extras.model_dump().items() if setting}
+        self.specs: dict[str, Any] = {}
         if config.sensors == "full":
-            self.memories = np.zeros(num_worlds, senses.MEMORY)
-            self.ranges, self.fan = np.zeros((num_worlds, len(self.angles)), np.float32), fan(self.angles)
-            self._shape_obs(senses.FEATURES + len(self.angles), -_BOUND, _BOUND)
+            lidar = config.beams()
+            self.angles, self.full = lidar.bearings(), full_sensors.make_kit(lidar, num_worlds)
+            self._lay_out(senses.layout(lidar, self._extras))
+            if config.foresight != "actor":
+                tracking = senses.Tracking.of(config.model_dump())
+                self.specs = {"robot": config.vehicle(), "lidar": lidar, "extras": self._extras, "tracking": tracking}
         else:
-            self.kit, size = paper_sensors.make_kit(config, num_worlds)
-            self._shape_obs(size, -1.0 if config.lidar.returns == "points" else 0.0, 1.0)
+            self.angles, self.kit = paper_sensors.beam_angles(config), paper_sensors.make_kit(config, num_worlds)
+            self._lay_out(paper_sensors.make_layout(config))
 
-    def _shape_obs(self, size: int, low: float, high: float) -> None:
-        if self.config.foresight == "actor":
-            size, low, high = size + full_sensors.FORESIGHT, -_BOUND, _BOUND
-        self.observation_space = own = spaces.Box(low, high, (size,), np.float32)
-        self.obs = self.sensed = self._foreseen = np.zeros((self.num_worlds, size), np.float32)
-        if self.config.foresight == "critic":
-            extra = spaces.Box(-_BOUND, _BOUND, (full_sensors.FORESIGHT,), np.float32)
-            self.observation_space = spaces.Dict([("observation", own), ("critic", extra)])
-            self._foreseen = np.zeros((self.num_worlds, full_sensors.FORESIGHT), np.float32)
+    def _lay_out(self, sensed: Layout) -> None:
+        foresight, self._sensed_size = self.config.foresight, sensed.size
+        own = Layout(*sensed.parts, *full_sensors.FORESIGHT.parts) if foresight == "actor" else sensed
+        self.layouts, self.observation_space = {"observation": own}, own.space()
+        self.obs = self.sensed = self._foreseen = np.zeros((self.num_worlds, own.size), np.float32)
+        if foresight == "critic":
+            self.observation_space = spaces.Dict(
+                [("observation", own.space()), ("critic", full_sensors.FORESIGHT.space())]
+            )
+            self._foreseen = np.zeros((self.num_worlds, full_sensors.FORESIGHT.size), np.float32)
             self.obs = {"observation": self.sensed, "critic": self._foreseen}
 
     @classmethod
@@ -74,37 +79,47 @@ class FollowSimulator(Simulator[FollowConfig]):
             source, rows = self._pool, self.pool_slots(ids, partial(self.worlds.generate, self._pool), ahead)
         else:
             source, rows = self.worlds.take(ids, keys), np.arange(len(ids))
-        step.begin(worlds, rows, keys, source, self.live, self.trails, self.worlds.grid, self.rules)
+        step.begin(worlds, rows, keys, source, self.live, self.trails, self.worlds.grid, self.rules, self.rig)
         self._sense(0, len(worlds), worlds)
+        self._read_extras()
 
     def _advance(self, actions: Array) -> None:
         running = (self.outcome == RUNNING).nonzero()[0]
         in_parallel(self._advance_share, len(running), running, actions, grain=96)
+        self._read_extras()
 
     def _advance_share(self, first: int, stop: int, worlds: Array, actions: Array) -> None:
-        batch = self.live, self.trails, self.worlds.grid, self.rules
-        if self.guard:
-            guarding.cut(first, stop, worlds, self.live, self.worlds.grid, self.rules, self.guard, actions)
-        allowed = self.guard.allowed if self.guard else actions
-        step.advance(first, stop, worlds, *batch, actions, allowed, self.terms, self.outcome)
+        share, grid = (first, stop, worlds, self.live), self.worlds.grid
+        if self.rig:
+            guarding.send(*share, grid, self.rules, self.rig, actions, self._is_robot)
+        step.advance(*share, self.trails, grid, self.rules, actions, self.rig, self.terms, self.outcome)
         self._sense(first, stop, worlds)
 
     def _sense(self, first: int, stop: int, worlds: Array) -> None:
         share = first, stop, worlds, self.live
         if self.config.sensors == "full":
-            full_sensors.read(*share, self.worlds.grid, self.rules, self.fan, self.memories, self.ranges, self.sensed)
+            rig = self.rig if self._is_robot else None
+            full_sensors.read(*share, self.worlds.grid, self.rules, self.full, rig, self.sensed)
         else:
             paper_sensors.read(*share, self.worlds.grid, self.rules, self.kit, self.sensed)
         if self.config.foresight != "none":
             full_sensors.foresee(*share, self.rules, self._foreseen)
 
+    def _read_extras(self) -> None:
+        if self._extras and self.config.sensors == "full":
+            values = extras.read(
+                self._extras, extras.Readings(self.full.odometry, self.full.ranges, self.config.beams())
+            )
+            self.sensed[:, self._sensed_size - values.shape[1] : self._sensed_size] = values
+
     def arrays(self) -> dict[str, Array]:
         arrays = super().arrays() | {"boxes": self.live.boxes, "route": self.live.route, "trails": self.trails}
-        if self.guard:
-            arrays |= fields("guard", self.guard.state)
+        if self.rig:
+            arrays |= fields("rig", self.rig.states)
         if self.config.sensors != "full":
             return arrays | {"history": self.kit.history, "posts": self.kit.posts}
-        return arrays | fields("memory", self.memories) | {"ranges": self.ranges}
+        arrays |= fields("memory", self.full.memories) | {"ranges": self.full.ranges}
+        return arrays | ({"odometry": self.full.odometry} if self._extras else {})
 
     def draw(self, world: int) -> Array:
         from trundle.tasks.follow.drawing import draw
@@ -132,7 +147,7 @@ class FollowSimulator(Simulator[FollowConfig]):
     def measures(self) -> dict[str, Array]:
         hit = [self._what_was_hit(world) if crashed else "" for world, crashed in enumerate(self.outcome == COLLISION)]
         measures = {"leader_crash": self.outcome == LEADER_CRASH, "hit": np.array(hit), "steps": self.state["steps"]}
-        return measures | ({"guarded": self.guard.state["guarded"]} if self.guard else {})
+        return measures | ({"guarded": self.rig.states["guarded"]} if self.rig and self.config.guard else {})
 
     def _what_was_hit(self, world: int) -> str:
         return _HIT[scene.touching(self.state, self.rules, world)]
@@ -140,25 +155,25 @@ class FollowSimulator(Simulator[FollowConfig]):
     def summarise(self, measures: Mapping[str, Array], success: Array) -> dict[str, float | None]:
         fair = success[~measures["leader_crash"]]
         summary: dict[str, float | None] = {f"collisions_{name}": int((measures["hit"] == name).sum()) for name in _HIT}
-        if self.guard:
-            summary["guard_share"] = float(measures["guarded"].sum() / measures["steps"].sum())
+        summary |= guard_share(measures)
         if len(fair) < len(success):
             summary["success_rate_without_leader_crashes"] = float(fair.mean()) if len(fair) else None
         return summary
 
-    def mirror(self) -> dict[str, Reflection]:
-        return mirror.reflections(self.config)
+    def mirror(self) -> dict[str, Reflection] | None:
+        if self._is_robot and any(self.config.beams().mount[1:]):
+            return None
+        critic = {"critic": full_sensors.FORESIGHT} if self.config.foresight == "critic" else {}
+        return {name: layout.reflection() for name, layout in (self.layouts | critic | {"action": DRIVE}).items()}
 
     def metadata(self) -> dict[str, Any]:
-        limits, config = self.config.follower, self.config
-        reach = {"full": config.scanner.range, "lidar": config.lidar.range, "rays": config.rays.range}
-        return {
-            "beam_angles": self.angles.tolist(),
-            "max_range": reach.get(config.sensors),
-            "action_low": [0.0, -limits.max_turn],
-            "action_high": [limits.max_speed, limits.max_turn],
-            "action_units": ["m/s", "rad/s"],
-        }
+        config = self.config
+        reach = (
+            config.beams().max_range
+            if config.sensors == "full"
+            else getattr(getattr(config, config.sensors), "range", None)
+        )
+        return {"beam_angles": self.angles.tolist(), "max_range": reach, **config.vehicle().action_scales()}
 
     def policy_settings(self) -> Layer:
-        return {"drills": 0.0, "stride": 1, "foresight": "actor" if self.config.foresight == "actor" else "none"}
+        return {"stride": 1, "foresight": "actor" if self.config.foresight == "actor" else "none"}

@@ -1,66 +1,105 @@
 """What a `follow` world holds, and the settings as kernels read them."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
-from trundle.core import rng
-from trundle.core.jit import constants
 from trundle.core.portable import Array
-from trundle.core.settings import Settings
-from trundle.robots.motion import BODY
-from trundle.tasks.follow.config import LAG_FRAMES, MAX_MOVERS, MAX_PHASES, FollowConfig
+from trundle.core.records import Record, array, dtype, one
+from trundle.robots.motion import Body
+from trundle.robots.spec import RobotSpec
+from trundle.sensors.spec import LidarSpec
+from trundle.tasks.follow.config import (
+    MAX_MOVERS,
+    MAX_PHASES,
+    Arena,
+    Faults,
+    FollowConfig,
+    Leader,
+    Movers,
+    PaperLidar,
+    Radar,
+    Rays,
+    Table,
+    Zone,
+)
+from trundle.tasks.follow.senses import Tracking
 
 OUTCOMES = ("success", "collision", "lost", "penalty", "timeout", "leader_crash")
 SUCCESS, COLLISION, LOST, PENALTY, TIMEOUT, LEADER_CRASH = range(1, 7)
 
-WORLD = np.dtype(
-    [
-        ("follower", BODY),
-        ("leader", BODY),
-        ("action", "f8", (2,)),  # The last, in [-1, 1].
-        ("distance", "f8"),  # m between the robots' centres.
-        ("zone_distance", "f8"),  # m from the follower's centre to the zone's centre line.
-        ("clearance", "f8"),  # m that the follower can surely move without touching an obstacle.
-        ("penalty", "f8"),  # Sum of the present run of negative frames.
-        ("frame", "i8"),
-        ("steps", "i8"),
-        ("finished", "i8"),  # 1 once the leader has.
-        ("held", "i8"),  # Frames in the zone since then.
-        ("place_reward", "f8"),  # What the table pays here, unless too close.
-        ("place_slack", "f8"),  # m of motion before `place_reward` might change sign.
-        rng.STREAM,
-        # The leader.
-        ("leader_rng", np.uint64, (1,)),  # Its own, so that a rehearsal foretells its drive exactly.
-        ("waypoint", "i8"),
-        ("phase", "i8"),  # Rows of the two schedules.
-        ("boost_phase", "i8"),
-        ("boost", "f8"),  # m/s from the acceleration schedule.
-        ("leader_clearance", "f8"),
-        ("trail_m", "f8"),
-        # How much of the world's other arrays is in use.
-        ("boxes", "i8"),
-        ("waypoints", "i8"),
-        ("trail_points", "i8"),
-        ("history_points", "i8"),
-        ("posts", "i8"),
-        ("readings", "i8"),
-        ("border", "f8", (4,)),  # Least x and y, greatest x and y.
-        # What the follower measures.
-        ("seen", "i8"),  # 1 if the leader was, at the last reading.
-        ("sighting", "f8", (2,)),  # Where, in the world frame.
-        ("gap", "f8", (2,)),  # s: start and end of the next spell in which it is missed.
-        ("odometry", "f8", (3,)),  # x, y, heading.
-        ("odometry_scale", "f8", (2,)),  # Of distance and of turns.
-        ("lag", "i8"),  # Frames.
-        ("commands", "f4", (LAG_FRAMES, 2)),  # m/s and rad/s, in a ring.
-        ("movers", "f8", (MAX_MOVERS, 6)),  # Both ends' x and y, crossings a second, and crossings made at 0 s.
-    ],
-    align=True,
-)
+
+class World(Record):
+    follower: Body
+    leader: Body
+    action: Array = array(2)
+    """The last, in [-1, 1]."""
+    distance: float
+    """Metres between the robots' centres."""
+    zone_distance: float
+    """Metres from the follower's centre to the zone's centre line."""
+    clearance: float
+    """Metres that the follower can surely move without touching an obstacle."""
+    penalty: float
+    """Sum of the present run of negative frames."""
+    frame: int
+    steps: int
+    finished: int
+    """1 once the leader has."""
+    held: int
+    """Frames in the zone since then."""
+    place_reward: float
+    """What the table pays here, unless too close."""
+    place_slack: float
+    """Metres of motion before `place_reward` might change sign."""
+    rng: Array = array(1, "u8")
+
+    leader_rng: Array = array(1, "u8")
+    """The leader's own, so that a rehearsal foretells its drive exactly."""
+    waypoint: int
+    phase: int
+    boost_phase: int
+    """Rows of the two schedules."""
+    boost: float
+    """m/s from the acceleration schedule."""
+    leader_clearance: float
+    trail_m: float
+
+    boxes: int
+    waypoints: int
+    trail_points: int
+    history_points: int
+    posts: int
+    """How much of the world's other arrays is in use."""
+    readings: int
+    border: Array = array(4)
+    """Least x and y, greatest x and y."""
+
+    seen: int
+    """1 if the leader was, at the last reading."""
+    sighting: Array = array(2)
+    """Where, in the world frame."""
+    gap: Array = array(2)
+    """Seconds: start and end of the next spell in which it is missed."""
+    odometry: Array = array(3)
+    odometry_scale: Array = array(2)
+    """Of distance and of turns."""
+    movers: Array = array((MAX_MOVERS, 6))
+    """As in `worlds.people`."""
 
 
-BUSY_BYTES = WORLD.fields["commands"][1]  # type: ignore[index]
+class Terms(Record):
+    """As in `config.Weights`."""
+
+    table: float
+    failure: float
+    spacing: float
+    clearance: float
+
+
+WORLD = dtype(World)
+BUSY_BYTES = WORLD.fields["movers"][1]  # type: ignore[index]
 """The start of a `WORLD`, which every step reads."""
 
 
@@ -70,7 +109,7 @@ class Layouts(NamedTuple):
     state: Array
     """(n,) `WORLD`."""
     boxes: Array
-    """(n, 4, most boxes) float32: centre x, centre y, half-width, half-height."""
+    """(n, 4, most boxes), as in `worlds.boxes`."""
     route: Array
     """(n, most waypoints, 2) float32."""
 
@@ -80,17 +119,42 @@ def empty_layouts(count: int, boxes: int, waypoints: int) -> Layouts:
     return Layouts(np.zeros(count, WORLD), *(np.zeros(shape, np.float32) for shape in shapes))
 
 
-def _numbers(group: Settings) -> dict[str, Any]:
-    """A group's numbers and pairs, typed by the field and not by the value, so that kernels compile once."""
-    values = {}
-    for name, value in group:
-        if isinstance(value, Settings):
-            values[name] = constants(**_numbers(value))[0]
-        elif type(group).model_fields[name].annotation in (int, bool):
-            values[name] = value
-        elif isinstance(value, int | float) or (isinstance(value, tuple) and np.ndim(value) == 1):
-            values[name] = np.asarray(value, float)
-    return values
+class Params(Record):
+    """The config under its own names, and what follows from it."""
+
+    leader: Leader
+    arena: Arena
+    zone: Zone
+    table: Table
+    radar: Radar
+    lidar: PaperLidar
+    rays: Rays
+    faults: Faults
+    movers: Movers
+    rocks: int
+    goals: int
+    start_gap: tuple[float, float]
+    frame_s: float
+    frames: tuple[int, int]
+    spacing: float
+    robot: RobotSpec
+    leader_hull: RobotSpec
+    """What collides of the leader. It has the follower's type, so that the tests compile once."""
+    reach: float
+    """Metres from the follower's centre to its farthest point."""
+    goal_radius: float
+    scanner: LidarSpec
+    tracking: Tracking
+    time_limit: float
+    step_limit: int
+    frame_limit: int
+    hold_frames: int
+    upright: bool
+    along_trail: bool
+    lidar_points: bool
+    lidar_exact: bool
+    schedule: Array = array((MAX_PHASES + 1, 3))
+    accelerations: Array = array((MAX_PHASES + 1, 2))
 
 
 def _phases(rows: tuple[tuple[float, ...], ...], frame_s: float) -> Array:
@@ -101,29 +165,26 @@ def _phases(rows: tuple[tuple[float, ...], ...], frame_s: float) -> Array:
     return table
 
 
-def _hull(length: float, width: float) -> Any:
-    """What collides. Both robots' have one type, so that the tests compile once."""
-    return constants(length=max(float(length), 0.0), width=max(float(width), 0.0))[0]
-
-
 def make_rules(config: FollowConfig) -> Array:
-    """The config as one record with the same nested names, and what follows from it."""
-    leader, follower, grazed = config.leader, config.follower, 2 * config.leader.graze
+    leader, robot = config.leader, config.vehicle()
+    long, wide = (max(size / 2 - leader.graze, 0.0) for size in (leader.length, leader.width))
+    lidar = config.lidar if isinstance(config.lidar, PaperLidar) else PaperLidar()
     derived = {
-        "leader_hull": _hull(leader.length - grazed, leader.width - grazed),
-        "follower_hull": _hull(follower.length, follower.width),
+        "robot": robot,
+        "leader_hull": dataclasses.replace(robot, half_length=long, half_width=wide, radius=0.0),
+        "reach": robot.reach,
+        "lidar": lidar,
+        "scanner": config.beams(),
+        "tracking": Tracking.of(config.model_dump(include={"zone", "table", "faults", "frame_s"})),
         "time_limit": config.seconds,
         "step_limit": config.step_limit or 2**62,
         "frame_limit": round(config.seconds / config.frame_s),
         "hold_frames": round(config.zone.hold_s / config.frame_s),
-        "frames": config.frames,
-        "drill_frame": round(min(config.leader.schedule[-1][0], config.seconds / 2) / config.frame_s),
         "upright": config.bodies == "boxes",
         "along_trail": config.zone.too_close == "trail",
-        "lidar_points": config.lidar.returns == "points",
-        "lidar_exact": config.lidar.returns == "exact",
-        "schedule": _phases(config.leader.schedule, config.frame_s),
-        "accelerations": _phases(config.leader.accelerations, config.frame_s),
+        "lidar_points": lidar.returns == "points",
+        "lidar_exact": lidar.returns == "exact",
+        "schedule": _phases(leader.schedule, config.frame_s),
+        "accelerations": _phases(leader.accelerations, config.frame_s),
     }
-    own = {name: value for name, value in _numbers(config).items() if name not in derived}
-    return constants(**own, **derived)
+    return one(Params, **{"goal_radius": leader.reach, **dict(config), **derived})

@@ -44,7 +44,7 @@ class Worlds:
         return arena.capacity(self._config) if self._site is None else on_map.capacity(self._site, self._config)
 
     def take(self, ids: Array, keys: Array) -> Layouts:
-        """Given episodes. The leader's luck is drawn again, a few times, while it crashes."""
+        """Given episodes. The leader's speeds are drawn again, a few times, while it crashes."""
         assert self.given is not None
         layouts = Layouts(*(part[ids % len(part)] for part in self.given))
         layouts.state["rng"][:, 0] = ~keys
@@ -73,7 +73,7 @@ class Worlds:
             if self.grid is None or self._site is None:
                 split(arena.plan, len(slots), slots, pool, self._rules, arena.grid_shape(self._config), fine, grain=1)
             else:
-                on_map.plan(slots, pool, self.grid, self._rules, self._site, fine)
+                fine[:] = [on_map.plan(pool, slot, self.grid, self._rules, self._site) for slot in slots]
             slots = slots[~self._stage(pool, slots, fine)]
         if len(slots):
             fix = "give the robots more room" if self._site else "use fewer env.rocks, check env.arena"

@@ -10,7 +10,8 @@ import numpy as np
 
 from trundle.core.geometry import wrap
 from trundle.core.jit import device, kernel
-from trundle.core.portable import Array, Record
+from trundle.core.portable import Array
+from trundle.robots.motion import Body
 
 GOAL_RADIUS = 1.0
 TIME_LIMIT_S = 100.0
@@ -111,7 +112,7 @@ def _relax(costs: Array, to_go: Array, onward: Array) -> None:
 
 
 @device
-def gain(flow: Array, before: tuple[float, float, float], world: Record, elsewhere: float) -> float:
+def gain(flow: Array, before: tuple[float, float, float], world: Body, elsewhere: float) -> float:
     """Metres that a move from the pose `before` went along the flow, or `elsewhere` beyond the flow's edge.
 
     Turning toward the flow counts too, or nothing would pay for the first steps out of a dead end.

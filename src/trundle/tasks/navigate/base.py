@@ -1,15 +1,16 @@
-"""The simulator that both vehicles extend: courses, suites and what an evaluation reports."""
+"""What `navigate` is, whatever the vehicle: courses, suites and what an evaluation reports."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from trundle.core import rng
+from trundle.core import records, rng
 from trundle.core.portable import Array
+from trundle.sensors import rays
 from trundle.tasks.navigate import barn, drawing, episode, suites
 from trundle.tasks.navigate.config import NavigateConfig
 from trundle.tasks.navigate.courses import BarnMaker, Maker, OpenMaker
@@ -18,6 +19,7 @@ from trundle.tasks.simulator import Simulator, fields
 from trundle.tasks.task import Split, Suite
 from trundle.worlds import occupancy, shapes
 
+C = TypeVar("C", bound=NavigateConfig)
 TIMEOUT_KINDS = ("stood", "circled", "under way")
 
 
@@ -30,7 +32,7 @@ def _choose_maker(config: NavigateConfig, split: Split, suite: Suite | None) -> 
     return maker
 
 
-class NavigateSimulator(Simulator[NavigateConfig]):
+class NavigateSimulator(Simulator[C]):
     outcomes = episode.OUTCOMES
     truncations = ("timeout", "strayed")
 
@@ -40,21 +42,21 @@ class NavigateSimulator(Simulator[NavigateConfig]):
     mount: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """The lidar's forward, left and yaw in the robot's frame."""
 
-    def lay_out(self, fields: list[Any], angles: Array) -> None:
-        """Allocate a batch whose records have these `fields` as well, for a lidar with these beams."""
+    def lay_out(self, world: type[episode.World], angles: Array) -> None:
+        """Allocate a batch of these records, for a lidar with these beams."""
         self.step_s = self.config.dt
         self.maker = _choose_maker(self.config, self.split, self.suite)
         self._courses = self.maker.allocate(self.num_worlds)
         self._pool = self.maker.allocate(self.pool_size)
-        self.state = np.zeros(self.num_worlds, np.dtype([*episode.FIELDS, *fields], align=True)).view(np.recarray)
+        self.state = records.zeros(world, self.num_worlds)
         self.batch = episode.make_batch(np.asarray(self.state), self._courses, self.config.people, len(angles))
-        self.scene = episode.Scene(self.maker.grid, self.maker.shared, shapes.fan(angles))
+        self.scene = episode.Scene(self.maker.grid, self.maker.shared, rays.fan(angles))
 
     def common_rules(self) -> dict[str, Any]:
         """The constants that `episode` reads."""
         config = self.config
         return {
-            **config.model_dump(include={"dt", "max_steps", "goal_radius", "lookahead", "people_speed"}),
+            **dict(config),
             "steps_per_metre": config.patience / (self.max_speed * config.dt),
             "crawl": self.max_speed / 4,
             "reach": self.maker.reach,

@@ -10,7 +10,7 @@ from trundle.core import threads
 from trundle.core.geometry import to_frame
 from trundle.core.jit import kernel
 from trundle.core.portable import Array
-from trundle.tasks.navigate import senses
+from trundle.tasks.navigate import classic, senses
 from trundle.tasks.navigate.classic import CRASH_RANGE, ClassicSimulator
 from trundle.tasks.navigate.differential import DifferentialSimulator
 from trundle.tasks.navigate.episode import RUNNING
@@ -76,7 +76,7 @@ def _commands(
 
 
 def _drive_differential(simulator: Any) -> Array:
-    config, robot = simulator.config, simulator.config.robot
+    config, robot = simulator.config, simulator.config.robot.spec()
     half_length, half_width, radius = robot.body
     window = Window(
         min_speed=0.0,
@@ -88,20 +88,20 @@ def _drive_differential(simulator: Any) -> Array:
         half_width=half_width,
         radius=radius + 0.05,  # Outside the guard's margin, or the two would hold each other still.
     )
-    sensed = simulator.state.expected, simulator.shifted, config.lidar.max_range
+    sensed = simulator.rig.states["expected"], simulator.shifted, config.lidar.max_range
     commands = _commands(simulator, *sensed, config.lookahead / 2, window)
     return simulator.action_for(*commands.T)
 
 
 def _drive_classic(simulator: Any) -> Array:
     state, config = simulator.state, simulator.config
-    slowest, fastest = senses.CLASSIC_SPEEDS
-    max_turn = 2.0 * senses.CLASSIC_SWERVE / fastest
+    slowest, fastest = classic.SPEEDS
+    max_turn = 2.0 * classic.SWERVE / fastest
     window = Window(
         min_speed=slowest,
         max_speed=fastest,
         max_turn=max_turn,
-        speed_change=senses.CLASSIC_ACCELERATION * config.dt,
+        speed_change=classic.ACCELERATION * config.dt,
         turn_change=2.0 * max_turn,
         half_length=0.0,
         half_width=0.0,
@@ -109,12 +109,12 @@ def _drive_classic(simulator: Any) -> Array:
         horizon=_CLASSIC_HORIZON_S,
     )
     odometry = np.column_stack([state.x, state.y, state.heading, state.speed, state.turn_rate])
-    sensed = odometry, simulator.batch.ranges, senses.CLASSIC_RANGE
+    sensed = odometry, simulator.batch.ranges, classic.RANGE
     speed, turn_rate = _commands(simulator, *sensed, config.lookahead, window).T
     # A sharper turn than the vehicle can make at this speed is made by slowing down.
-    speed = np.minimum(speed, senses.CLASSIC_SWERVE / np.maximum(np.abs(turn_rate), 1e-9))
-    push = (speed - state.speed) / (senses.CLASSIC_ACCELERATION * config.dt)
-    swerve = -turn_rate * (speed + state.speed) / 2 / senses.CLASSIC_SWERVE
+    speed = np.minimum(speed, classic.SWERVE / np.maximum(np.abs(turn_rate), 1e-9))
+    push = (speed - state.speed) / (classic.ACCELERATION * config.dt)
+    swerve = -turn_rate * (speed + state.speed) / 2 / classic.SWERVE
     return np.clip(np.column_stack([push, swerve]), -1.0, 1.0).astype(np.float32)
 
 

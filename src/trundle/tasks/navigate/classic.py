@@ -8,31 +8,92 @@ import numpy as np
 
 from trundle.core import rng, threads
 from trundle.core.geometry import clip, norm, wrap
-from trundle.core.jit import borrow, constants, device, kernel
-from trundle.core.portable import Array, Record
+from trundle.core.jit import borrow, device, kernel
+from trundle.core.layout import DRIVE, Layout, Part, Reflection, fan
+from trundle.core.portable import Array
+from trundle.core.records import array, one
+from trundle.sensors import rays
 from trundle.tasks.navigate import episode, senses
 from trundle.tasks.navigate.base import NavigateSimulator
-from trundle.tasks.navigate.config import NavigateConfig
-from trundle.tasks.navigate.episode import COLLISION, RUNNING, SUCCESS, Batch, Scene
-from trundle.tasks.navigate.senses import CLASSIC_BEAMS, CLASSIC_RANGE, CLASSIC_ROWS, CLASSIC_SPEEDS
-from trundle.tasks.reflections import Reflection, negating, swapping
+from trundle.tasks.navigate.config import ClassicConfig
+from trundle.tasks.navigate.episode import COLLISION, RUNNING, SUCCESS, Batch, Params, Scene, World
 from trundle.tasks.task import Split, Suite
 
+BEAMS, ROWS = 128, 4
+HALF_FIELD, RANGE = math.radians(64.0), 2.5
+SPEEDS = (0.05, 0.2)
+SPAN = math.hypot(20.0, 20.0)
+ACCELERATION, SWERVE = 9.8 * 0.02, 9.8 * math.tan(0.005)
+"""Along and across the track at full action, m/s²."""
 CRASH_RANGE = 0.5
 _CRAWL = 0.01  # The turn rate is divided by the speed, which can reach 0 inside a step.
 _CENTRE_BEAMS = (48, 80)
 
-_FIELDS = [
-    ("control", "f8", 2),  # The action as applied, after `tau`.
-    ("first_distance", "f8"),
-    ("centre", "f8", 2),  # Mean and least of the centre beams' hits; -1 with none.
-]
+
+class Flight(World):
+    control: Array = array(2)
+    """The action as applied, after `tau`."""
+    first_distance: float
+    centre: Array = array(2)
+    """Mean and least of the centre beams' hits; -1 with none."""
+
+
+class FlightParams(Params):
+    tau: float
+    signed: bool
+    scaled: bool
+    far: bool
+    original: bool
 
 
 @device
-def _fly(world: Record, dt: float) -> None:
+def _forget(vector: Array, points: Array, scaled: bool) -> None:
+    """Fill the history, (4, 3) and (4, 128), as at the start of an episode."""
+    points[:, :] = 0.0 if scaled else -1.0
+    vector[:, :] = 0.0
+    if not scaled:
+        vector[:, 1], vector[:, 2] = SPEEDS[0], -math.pi
+
+
+@device
+def _observe(
+    ranges: Array,
+    aim: tuple[float, float],
+    pose: tuple[float, float, float],
+    speed: float,
+    signed: bool,
+    scaled: bool,
+    far: bool,
+    vector: Array,
+    points: Array,
+) -> None:
+    """Add a row to the history. `ranges` run left to right; a miss is the full range."""
+    for row in range(ROWS - 1):
+        for column in range(3):
+            vector[row, column] = vector[row + 1, column]
+        older, newer = points[row], points[row + 1]
+        for beam in range(len(older)):
+            older[beam] = newer[beam]
+    miss, offset, gain = (0.0, 0.1, 0.9 / RANGE) if scaled else (-1.0, 0.0, 1.0)
+    miss = offset + gain * RANGE if far else miss
+    newest = points[ROWS - 1]
+    for beam in range(len(newest)):
+        hit = np.float32(offset) + np.float32(gain) * ranges[beam]
+        newest[beam] = hit if ranges[beam] < np.float32(RANGE) else np.float32(miss)
+    dx, dy = aim[0] - pose[0], aim[1] - pose[1]
+    distance, bearing = min(norm(dx, dy), SPAN), wrap(math.atan2(dy, dx) - pose[2])
+    if not signed:
+        bearing = min(abs(bearing), 0.5 * math.pi)
+    if scaled:
+        distance, bearing = distance / SPAN, bearing / math.tau + 0.5
+        speed = (speed - SPEEDS[0]) / (SPEEDS[1] - SPEEDS[0])
+    vector[3, 0], vector[3, 1], vector[3, 2] = distance, speed, bearing
+
+
+@device
+def _fly(world: Flight, dt: float) -> None:
     """Integrate one step. Speed and heading have closed forms; position takes Simpson's rule over them."""
-    acceleration = senses.CLASSIC_ACCELERATION * world.control[0]
+    acceleration = ACCELERATION * world.control[0]
     swerve = -9.8 * math.tan(0.005 * world.control[1])
     slices = 4 * math.ceil(dt / 0.5)
     span, speed, heading = dt / slices, world.speed, world.heading
@@ -51,20 +112,20 @@ def _fly(world: Record, dt: float) -> None:
     world.y += north * span / 3.0
     world.driven += norm(east, north) * span / 3.0
     world.turn_rate, world.heading = (heading - world.heading) / dt, wrap(heading)
-    world.speed = clip(speed, CLASSIC_SPEEDS[0], CLASSIC_SPEEDS[1])
+    world.speed = clip(speed, SPEEDS[0], SPEEDS[1])
 
 
 @device
-def _read_centre(world: Record, ranges: Array) -> None:
-    total, hits, least = 0.0, 0, CLASSIC_RANGE
+def _read_centre(world: Flight, ranges: Array) -> None:
+    total, hits, least = 0.0, 0, RANGE
     for beam in range(_CENTRE_BEAMS[0], _CENTRE_BEAMS[1]):
-        if ranges[beam] < CLASSIC_RANGE:
+        if ranges[beam] < RANGE:
             total, hits, least = total + ranges[beam], hits + 1, min(least, ranges[beam])
     world.centre[0], world.centre[1] = (total / hits, least) if hits else (-1.0, -1.0)
 
 
 @device
-def _original_reward(world: Record, ranges: Array, distance_before: float, outcome: int) -> float:
+def _original_reward(world: Flight, ranges: Array, distance_before: float, outcome: int) -> float:
     bearing = wrap(math.atan2(world.goal[1] - world.y, world.goal[0] - world.x) - world.heading)
     reward = -0.01 + (2.0 if world.distance < distance_before else -1.5)
     reward += math.sin(min(abs(bearing), 0.5 * math.pi))
@@ -85,33 +146,33 @@ def _original_reward(world: Record, ranges: Array, distance_before: float, outco
 
 
 @device
-def _sense(index: int, batch: Batch, scene: Scene, rule: Record, vector: Array, points: Array) -> None:
+def _sense(index: int, batch: Batch, scene: Scene, params: FlightParams, vector: Array, points: Array) -> None:
     world, course, ranges = batch.state[index], batch.courses[index], batch.ranges[index]
     parts, path = batch.parts[index, : course.parts], batch.paths[index, : course.points]
     if batch.walks.shape[1]:
-        episode.move_people(world, scene, parts, batch.walks[index], rule)
-    episode.scan(scene, parts, world.x, world.y, world.heading, CLASSIC_RANGE, ranges)
+        episode.move_people(world, scene, parts, batch.walks[index], params)
+    rays.scan(scene.grid, scene.shared, parts, (world.x, world.y, world.heading), scene.beams, RANGE, ranges)
     # Floats that are not negative order as their bits do, and an integer minimum vectorises.
     bits, least = ranges.view(np.int32), np.int32(0x7F000000)
-    for beam in range(CLASSIC_BEAMS):
+    for beam in range(BEAMS):
         least = np.int32(min(least, bits[beam]))
     world.gap = np.int32(least).view(np.float32) - CRASH_RANGE
-    world.at = senses.track(path, world.at, world.x, world.y, rule.lookahead)
-    aim, pose = senses.ahead(path, world.at, rule.lookahead), (world.x, world.y, world.heading)
-    senses.observe_classic(ranges, aim, pose, world.speed, rule.signed, rule.scaled, rule.far, vector, points)
+    world.at = senses.track(path, world.at, world.x, world.y, params.lookahead)
+    aim, pose = senses.ahead(path, world.at, params.lookahead), (world.x, world.y, world.heading)
+    _observe(ranges, aim, pose, world.speed, params.signed, params.scaled, params.far, vector, points)
 
 
 @kernel
 def _begin(worlds: Array, keys: Array, batch: Batch, scene: Scene, rules: Array, vectors: Array, points: Array) -> None:
-    rule = rules[0]
+    params = rules[0]
     for order, index in enumerate(worlds):
         world = batch.state[index]
-        episode.begin(world, batch.courses[index], keys[order], rule)
-        world.speed = rng.uniform(world.rng, CLASSIC_SPEEDS[0], CLASSIC_SPEEDS[1])
+        episode.begin(world, batch.courses[index], keys[order], params)
+        world.speed = rng.uniform(world.rng, SPEEDS[0], SPEEDS[1])
         world.control[0] = world.control[1] = 0.0
         world.first_distance = world.distance
-        senses.forget_classic(vectors[index], points[index], rule.scaled)
-        _sense(index, batch, scene, rule, vectors[index], points[index])
+        _forget(vectors[index], points[index], params.scaled)
+        _sense(index, batch, scene, params, vectors[index], points[index])
         _read_centre(world, batch.ranges[index])
         episode.mark_trail(world, batch.trails[index])
 
@@ -129,67 +190,58 @@ def _step(
     terms: Array,
     outcomes: Array,
 ) -> None:
-    rule, (batch, scene) = rules[0], episode.borrowed(batch, scene)
+    params, (batch, scene) = rules[0], episode.borrowed(batch, scene)
     actions, vectors, points = borrow(actions), borrow(vectors), borrow(points)
     for index in range(first, stop):
         if outcomes[index] != RUNNING:
             continue
         world, action, term = batch.state[index], actions[index], terms[index]
         for axis in range(2):
-            world.control[axis] += rule.tau * (action[axis] - world.control[axis])
+            world.control[axis] += params.tau * (action[axis] - world.control[axis])
         moved_from, distance_before = (world.x, world.y), world.distance
-        _fly(world, rule.dt)
+        _fly(world, params.dt)
         episode.note_action(world, action, term)
-        _sense(index, batch, scene, rule, vectors[index], points[index])
+        _sense(index, batch, scene, params, vectors[index], points[index])
         path = batch.paths[index, : batch.courses[index].points]
-        outcome = episode.finish_step(world, path, moved_from, world.gap < 0.0, rule, term)
-        if rule.original:
+        outcome = episode.finish_step(world, path, moved_from, world.gap < 0.0, params, term)
+        if params.original:
             term.progress = term.success = term.collision = term.step = term.closeness = term.jerk = 0.0
             term.original = _original_reward(world, batch.ranges[index], distance_before, outcome)
         episode.mark_trail(world, batch.trails[index])
         outcomes[index] = outcome
 
 
-class ClassicSimulator(NavigateSimulator):
-    max_speed = CLASSIC_SPEEDS[1]
+class ClassicSimulator(NavigateSimulator[ClassicConfig]):
+    max_speed = SPEEDS[1]
 
     def __init__(
         self,
-        config: NavigateConfig,
+        config: ClassicConfig,
         num_worlds: int,
         seed: int = 0,
         split: Split = "train",
         suite: Suite | None = None,
     ) -> None:
         super().__init__(config, num_worlds, seed, split, suite)
-        self.lay_out(_FIELDS, np.linspace(senses.CLASSIC_HALF_FIELD, -senses.CLASSIC_HALF_FIELD, CLASSIC_BEAMS))
+        self.lay_out(Flight, np.linspace(HALF_FIELD, -HALF_FIELD, BEAMS))
         rules = self.common_rules()
         if not self.scene.grid.room.size:
             corners = np.vstack([np.reshape(config.bounds, (2, 2)), *(p[:2] for p in (config.start, config.goal) if p)])
-            rules["stray"] = max(senses.CLASSIC_SPAN, math.hypot(*np.ptp(corners, axis=0)))
-        self.rules = constants(
-            **rules,
-            tau=config.tau,
-            signed=config.bearing == "signed",
-            scaled=config.scaled,
-            far=config.miss == "far",
-            original=config.reward == "original",
-        )
-        low, high = (0.0, CLASSIC_SPEEDS[0], -math.pi), (senses.CLASSIC_SPAN, CLASSIC_SPEEDS[1], math.pi)
-        limits = {
-            "seq_points": ((-1.0,) * CLASSIC_BEAMS, (CLASSIC_RANGE,) * CLASSIC_BEAMS),
-            "seq_vector": (low, high),
+            rules["stray"] = max(SPAN, math.hypot(*np.ptp(corners, axis=0)))
+        signed, far, original = config.bearing == "signed", config.miss == "far", config.reward == "original"
+        self.rules = one(FlightParams, **rules, signed=signed, far=far, original=original)
+        bounds = [(0.0, 1.0)] * 4 if config.scaled else [(-1.0, RANGE), (0.0, SPAN), SPEEDS, (-math.pi, math.pi)]
+        self.layouts = {
+            "seq_points": Layout(fan("beams", BEAMS, "Over ±64°, from left to right", bounds[0]), rows=ROWS),
+            "seq_vector": Layout(
+                Part("distance", 1, "To the goal", bounds=bounds[1]),
+                Part("speed", 1, "Along the track", bounds=bounds[2]),
+                Part("bearing", 1, "Of the goal, positive to the left", [0] * signed, bounds=bounds[3]),
+                rows=ROWS,
+            ),
         }
-        spaces: dict[str, gymnasium.Space[Any]] = {}
-        for name, ends in limits.items():
-            least, most = (np.tile(np.array(end, np.float32), (CLASSIC_ROWS, 1)) for end in ends)
-            spaces[name] = (
-                gymnasium.spaces.Box(0.0, 1.0, least.shape) if config.scaled else gymnasium.spaces.Box(least, most)
-            )
-        self.observation_space = gymnasium.spaces.Dict(spaces)
-        self.obs = {
-            name: np.zeros((num_worlds, CLASSIC_ROWS, len(ends[0])), np.float32) for name, ends in limits.items()
-        }
+        self.observation_space = gymnasium.spaces.Dict({name: part.space() for name, part in self.layouts.items()})
+        self.obs = {name: np.zeros((num_worlds, *part.shape), np.float32) for name, part in self.layouts.items()}
         self._arguments = (self.batch, self.scene, self.rules, self.obs["seq_vector"], self.obs["seq_points"])
 
     def _begin(self, worlds: Array, keys: Array) -> None:
@@ -202,17 +254,12 @@ class ClassicSimulator(NavigateSimulator):
         return np.array([forward, -left], np.float32)
 
     def mirror(self) -> dict[str, Reflection]:
-        bearings = range(2, 3 * CLASSIC_ROWS, 3) if self.config.bearing == "signed" else ()
-        return {
-            "action": negating(2, [1]),
-            "seq_vector": negating(3 * CLASSIC_ROWS, bearings, middle=0.5 * self.config.scaled),
-            "seq_points": swapping(np.arange(CLASSIC_ROWS * CLASSIC_BEAMS).reshape(CLASSIC_ROWS, -1)[:, ::-1]),
-        }
+        return {name: layout.reflection() for name, layout in (self.layouts | {"action": DRIVE}).items()}
 
     def metadata(self) -> dict[str, Any]:
         return {
             "beam_angles": self.scene.beams[2].tolist(),
-            "max_range": CLASSIC_RANGE,
+            "max_range": RANGE,
             "action_low": [-0.02, -0.005],
             "action_high": [0.02, 0.005],
             "action_units": ["g", "rad"],

@@ -5,8 +5,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trundle.core.settings import Settings, merge
-from trundle.tasks.navigate.robots import JACKAL, MAX_DELAY_STEPS, Lidar, Robot
+from trundle.core.settings import Layer, Settings, merge
+from trundle.robots.commands import HISTORY
+from trundle.robots.config import Robot
+from trundle.sensors.config import Extras, Lidar
+from trundle.tasks.robots import JACKAL
 from trundle.tasks.task import Task, TaskConfig
 from trundle.worlds.maps import MapSettings
 from trundle.worlds.obstacles import CLASSIC_BOUNDS, Obstacles
@@ -36,7 +39,7 @@ class NavigateWeights(Settings):
 
 
 class NavigateConfig(TaskConfig, MapSettings):
-    """Reach a goal with a lidar."""
+    """Reach a goal with a lidar: what both vehicles have."""
 
     weights: NavigateWeights = NavigateWeights()
     vehicle: Literal["classic", "differential"] = "classic"
@@ -58,13 +61,13 @@ class NavigateConfig(TaskConfig, MapSettings):
     max_distance: float = Field(30.0, gt=0)
     """On a map, the most metres from start to goal in a straight line."""
     goal_radius: float = Field(0.5, gt=0)
-    """Metres from the goal that count as arrival. The differential drive's default is 0.25."""
+    """Metres from the goal that count as arrival."""
     dt: float = Field(0.5, ge=0.001, le=10)
-    """Seconds in a step. The differential drive's default is 0.25."""
+    """Seconds in a step."""
     max_steps: int = Field(500, ge=1, le=10**9)
-    """The step limit, before `patience` is added. The differential drive's default is 120."""
+    """The step limit, before `patience` is added."""
     patience: float = Field(0.0, ge=0, le=1000)
-    """Extra time, in multiples of what the route takes at full speed. The differential drive's default is 3."""
+    """Extra time, in multiples of what the route takes at full speed."""
     lookahead: float = Field(1.5, gt=0)
     """Metres along the global path to the far subgoal. The near one is at a third of it."""
     margin: float = Field(0.075, ge=0)
@@ -76,66 +79,50 @@ class NavigateConfig(TaskConfig, MapSettings):
     clutter: int = Field(0, ge=0, le=100)
     """On a map or in generated buildings, the most obstacles to drop near each path without telling the planner.
     There the default is 3."""
-    guard: bool = True
-    """Differential drive: cut each command down to one from which the robot can still stop, as a pilot does."""
-    robot: Robot = Robot()
-    lidar: Lidar = Lidar()
-    bearing: Literal["signed", "unsigned"] = "signed"
-    """Classic vehicle: the goal's bearing, positive to the left, or the original's min(|q|, π/2)."""
-    reward: Literal["progress", "original"] = "progress"
-    """Classic vehicle: the terms in `weights`, or the original program's reward."""
-    tau: float = Field(1.0, gt=0, le=1)
-    """Classic vehicle: the applied action is (1 - tau) previous + tau new."""
-    scaled: bool = True
-    """Classic vehicle: scale observations to [0, 1]."""
-    miss: Literal["low", "far"] = "low"
-    """Classic vehicle: a beam that hits nothing reads below every hit, as in the original, or as the full range."""
+
+    @classmethod
+    def variant(cls, given: Layer) -> type["NavigateConfig"]:
+        wheeled = any(map(given.get, ("map", "robot", "lidar"))) or str(given.get("world")).lower() in (
+            "buildings",
+            "barn",
+        )
+        vehicle = given.get("vehicle", "differential" if wheeled else "classic")
+        return ClassicConfig if str(vehicle).lower() == "classic" else DifferentialConfig
 
     @model_validator(mode="before")
     @classmethod
-    def _defaults_by_vehicle(cls, given: Any) -> Any:
+    def _defaults_by_world(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
         world = str(given.get("world")).lower()
         if given.get("map") or world == "buildings":  # Each course costs a route search.
             given = {"pool": 512, "renew_steps": 16384, "clutter": 3, **given}
-        wheeled = any(map(given.get, ("map", "robot", "lidar"))) or world in ("buildings", "barn")
-        given = {"vehicle": "differential" if wheeled else "classic", **given}
-        if str(given["vehicle"]).lower() == "classic":
-            return given
-        return {"goal_radius": 0.25, "dt": 0.25, "max_steps": 120, "patience": 3.0, **given}
+        other = DifferentialConfig if cls is ClassicConfig else ClassicConfig
+        for name in given.keys() & other.model_fields.keys() - cls.model_fields.keys():
+            vehicle, preset = ("classic", "turtlebot4") if cls is ClassicConfig else ("differential", "classic")
+            raise ValueError(f"the {vehicle} vehicle has no setting {name}; start from preset {preset}")
+        return given
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        classic = self.vehicle == "classic"
-        for name in () if classic else ("bearing", "reward", "tau", "scaled", "miss"):
-            if getattr(self, name) != type(self).model_fields[name].default:
-                raise ValueError(f"the differential vehicle has no setting {name}; start from preset classic")
         if self.bounds[0] >= self.bounds[2] or self.bounds[1] >= self.bounds[3]:
             raise ValueError("bounds enclose nothing; give [least x, least y, greatest x, greatest y]")
         if self.map and (self.min_distance or 0.0) > self.max_distance:
             raise ValueError("min_distance is over max_distance; raise max_distance")
-        if not classic and self.robot.delay[-1] > MAX_DELAY_STEPS * self.dt:
-            raise ValueError(f"robot.delay is over {MAX_DELAY_STEPS} steps; lower it or raise dt")
         if self.place in ("fields", "buildings", "barn") and (self.start or self.goal):
             raise ValueError(f"the world '{self.place}' places its own start and goal; leave them out")
         return self
 
     def unused(self) -> dict[str, str]:
-        place, classic, fixed = self.place, self.vehicle == "classic", self.start and self.goal
+        place, fixed = self.place, self.start and self.goal
         routed = place in ("map", "buildings")
-        shaped = [f"weights.{name}" for name in NavigateWeights.model_fields if name != "original"]
         rules = [
-            (classic, ["robot", "lidar", "guard"], "the vehicle is classic (preset turtlebot4 has a robot)"),
             (self.map or self.obstacles, ["world"], "the map or the obstacles take its place"),
             (not routed, ["clutter", "max_distance"], "there is no map, and no building"),
             (routed or place == "barn", ["bounds"], "the map or world decides where the robot drives"),
             (place == "barn", ["min_distance", "margin"], "BARN's worlds place their own start and goal"),
             (fixed, ["min_distance", "max_distance"], "the start and the goal are fixed"),
             (not self.people, ["people_speed"], "people is 0"),
-            (classic or not self.guard, ["weights.guard"], "there is no guard"),
-            (self.reward == "original", shaped, "reward is original"),
-            (self.reward != "original", ["weights.original"], "reward is not original"),
         ]
         return {name: reason for applies, names, reason in rules if applies for name in names} | self.unused_by_map()
 
@@ -143,6 +130,63 @@ class NavigateConfig(TaskConfig, MapSettings):
     def place(self) -> str:
         """Where the robot drives: "map", "obstacles", or the name in `world`."""
         return "map" if self.map else "obstacles" if self.obstacles else self.world
+
+
+class ClassicConfig(NavigateConfig):
+    """The original program's vehicle: a point that cannot stop."""
+
+    bearing: Literal["signed", "unsigned"] = "signed"
+    """The goal's bearing, positive to the left, or the original's min(|q|, π/2)."""
+    reward: Literal["progress", "original"] = "progress"
+    """The terms in `weights`, or the original program's reward."""
+    tau: float = Field(1.0, gt=0, le=1)
+    """The applied action is (1 - tau) previous + tau new."""
+    scaled: bool = True
+    """Scale observations to [0, 1]."""
+    miss: Literal["low", "far"] = "low"
+    """A beam that hits nothing reads below every hit, as in the original, or as the full range."""
+
+    robot_settings = ("vehicle", "dt", "tau", "bearing", "scaled", "miss")
+
+    def unused(self) -> dict[str, str]:
+        others = NavigateWeights.model_fields.keys() - {"original"} if self.reward == "original" else ["original"]
+        unused = {f"weights.{name}": f"reward is {self.reward}" for name in others}
+        return super().unused() | unused | {"weights.guard": "there is no guard"}
+
+
+def _like(name: str, default: Any) -> Any:
+    """A shared setting with another default."""
+    shared = NavigateConfig.model_fields[name]
+    field = Field(default, description=shared.description)
+    field.metadata = shared.metadata
+    return field
+
+
+class DifferentialConfig(NavigateConfig):
+    """The shared robot."""
+
+    vehicle: Literal["classic", "differential"] = _like("vehicle", "differential")
+    goal_radius: float = _like("goal_radius", 0.25)
+    dt: float = _like("dt", 0.25)
+    max_steps: int = _like("max_steps", 120)
+    patience: float = _like("patience", 3.0)
+    guard: bool = True
+    """Cut each command down to one from which the robot can still stop, as a pilot does."""
+    robot: Robot = Robot()
+    lidar: Lidar = Lidar()
+    extras: Extras = Extras()
+
+    robot_settings = ("vehicle", "robot", "lidar", "extras", "dt")
+
+    @model_validator(mode="after")
+    def _check_delay(self) -> Self:
+        if self.robot.delay[-1] > (HISTORY - 2) * self.dt:
+            raise ValueError(f"robot.delay is over {HISTORY - 2} steps; lower it or raise dt")
+        return self
+
+    def unused(self) -> dict[str, str]:
+        unguarded = {} if self.guard else {"weights.guard": "there is no guard"}
+        return super().unused() | unguarded | {"weights.original": "the vehicle is not classic"}
 
 
 def _simulator(config: NavigateConfig) -> str:

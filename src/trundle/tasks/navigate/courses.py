@@ -9,26 +9,37 @@ import shapely
 
 from trundle.core import rng
 from trundle.core.errors import UserError
-from trundle.core.jit import constants, device, kernel
-from trundle.core.portable import Array, Record
+from trundle.core.jit import device, kernel
+from trundle.core.portable import Array
+from trundle.core.records import Record, array, dtype, one
 from trundle.formats.barn import GOAL, START
 from trundle.tasks.navigate import barn
-from trundle.tasks.navigate.config import NavigateConfig
+from trundle.tasks.navigate.config import DifferentialConfig, NavigateConfig
 from trundle.worlds import occupancy, shapes
 from trundle.worlds.fields import FIELD_PARTS, draw_field
 from trundle.worlds.obstacles import CLASSIC
 from trundle.worlds.occupancy import Grid
 
-COURSE = np.dtype(
-    [
-        ("start", "f8", 3),  # The heading is NaN where each episode draws its own.
-        ("goal", "f8", 2),
-        ("length", "f8"),  # Metres along the global path, or BARN's reference path, or a straight line.
-        ("points", "i8"),
-        ("parts", "i8"),
-    ],
-    align=True,
-)
+
+class CourseRecord(Record):
+    start: Array = array(3)
+    """The heading is NaN where each episode draws its own."""
+    goal: Array = array(2)
+    length: float
+    """Metres along the global path, or BARN's reference path, or a straight line."""
+    points: int
+    parts: int
+
+
+class _OpenParams(Record):
+    fields: bool
+    people: int
+    bounds: Array = array(4)
+    passage: float
+    to_stand: float
+    min_distance: float
+    start: Array = array(3)
+    goal: Array = array(2)
 
 
 class Courses(NamedTuple):
@@ -72,7 +83,7 @@ class Maker:
         self.grid, self.shared = occupancy.no_grid(), config.obstacles.parts()
         """What every course has: a map, and obstacles as in `worlds.shapes`."""
         classic = config.vehicle == "classic"
-        self.reach = 0.5 if classic else config.robot.reach
+        self.reach = config.robot.spec().reach if isinstance(config, DifferentialConfig) else 0.5
         self.to_pass = self.reach + config.margin
         self.to_stand = max(1.0 if classic else 0.0, self.to_pass + 0.05)
         """Metres of clearance that a route needs, and that a start or goal needs."""
@@ -80,7 +91,7 @@ class Maker:
     def allocate(self, count: int) -> Courses:
         parts = np.zeros((count, self.config.people + self.own_parts, shapes.COLUMNS))
         flows = np.zeros((count, *self.flow_shape), np.int8)
-        return Courses(np.zeros(count, COURSE), np.zeros((count, self.points, 2)), parts, flows)
+        return Courses(np.zeros(count, dtype(CourseRecord)), np.zeros((count, self.points, 2)), parts, flows)
 
     def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
         raise NotImplementedError
@@ -119,36 +130,36 @@ class BarnMaker(Maker):
 
 
 @device
-def _draw_end(stream: Array, parts: Array, x: float, y: float, rule: Record) -> tuple[float, float, bool]:
+def _draw_end(stream: Array, parts: Array, x: float, y: float, params: _OpenParams) -> tuple[float, float, bool]:
     """The fixed end (x, y), or a random one if that is NaN; and whether the robot fits there."""
     if not math.isnan(x):
         return x, y, True
-    x = rng.uniform(stream, rule.bounds[0], rule.bounds[2])
-    y = rng.uniform(stream, rule.bounds[1], rule.bounds[3])
-    return x, y, shapes.clearance(parts, x, y) >= rule.to_stand
+    x = rng.uniform(stream, params.bounds[0], params.bounds[2])
+    y = rng.uniform(stream, params.bounds[1], params.bounds[3])
+    return x, y, shapes.clearance(parts, x, y) >= params.to_stand
 
 
 @kernel
 def _draw_open(courses: Courses, slots: Array, keys: Array, shared: Array, rules: Array) -> bool:
     """Draw a start and a goal for each slot, after a random field if the rules ask. False if none fit."""
-    rule = rules[0]
+    params = rules[0]
     for index, slot in enumerate(slots):
         stream, record, parts = keys[index : index + 1], courses.records[slot], shared
         for attempt in range(20_001):
             if attempt == 20_000:
                 return False
-            if rule.fields and attempt % 100 == 0:
-                parts = courses.parts[slot, rule.people :]
-                parts = parts[: draw_field(stream, rule.bounds, rule.passage, parts)]
-            x, y, start_fits = _draw_end(stream, parts, rule.start[0], rule.start[1], rule)
-            goal_x, goal_y, goal_fits = _draw_end(stream, parts, rule.goal[0], rule.goal[1], rule)
+            if params.fields and attempt % 100 == 0:
+                parts = courses.parts[slot, params.people :]
+                parts = parts[: draw_field(stream, params.bounds, params.passage, parts)]
+            x, y, start_fits = _draw_end(stream, parts, params.start[0], params.start[1], params)
+            goal_x, goal_y, goal_fits = _draw_end(stream, parts, params.goal[0], params.goal[1], params)
             record.start[0], record.start[1], record.goal[0], record.goal[1] = x, y, goal_x, goal_y
             record.length = math.hypot(goal_x - x, goal_y - y)
-            fits = start_fits and goal_fits and record.length >= rule.min_distance
-            if fits and (not rule.fields or shapes.touches(parts, x, y, goal_x, goal_y, 0.0) > 0):
+            fits = start_fits and goal_fits and record.length >= params.min_distance
+            if fits and (not params.fields or shapes.touches(parts, x, y, goal_x, goal_y, 0.0) > 0):
                 break
-        record.start[2], record.points = rule.start[2], 1
-        record.parts = rule.people + (len(parts) if rule.fields else 0)
+        record.start[2], record.points = params.start[2], 1
+        record.parts = params.people + (len(parts) if params.fields else 0)
         courses.paths[slot, 0, 0], courses.paths[slot, 0, 1] = record.goal[0], record.goal[1]
     return True
 
@@ -165,7 +176,8 @@ class OpenMaker(Maker):
         self.check_fixed_ends()
         apart = (8.0 if fields else 1.0) if config.min_distance is None else config.min_distance
         unset = (math.nan,) * 3
-        self._rules = constants(
+        self._rules = one(
+            _OpenParams,
             fields=fields,
             people=config.people,
             bounds=np.array(config.bounds, float),

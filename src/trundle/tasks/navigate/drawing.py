@@ -7,7 +7,7 @@ import numpy as np
 from trundle.core import canvas
 from trundle.core.canvas import Canvas
 from trundle.core.portable import Array
-from trundle.tasks.navigate.config import NavigateConfig
+from trundle.tasks.navigate.config import DifferentialConfig, NavigateConfig
 from trundle.tasks.navigate.episode import TRAIL_POINTS, Batch, Scene
 from trundle.worlds.scenery import draw_grid, draw_parts
 
@@ -37,12 +37,8 @@ def draw(
     passed = batch.trails[world, : state.steps // (state.limit // TRAIL_POINTS + 1) + 1]
     picture.line(np.vstack([passed, (state.x, state.y)]), canvas.ROBOT, 2)
     colour = canvas.DANGER if outcome == "collision" else canvas.ROBOT
-    size = config.robot.footprint if config.vehicle == "differential" else (0.4,)
-    if len(size) == 2:
-        picture.robot(state.x, state.y, state.heading, size, colour)
-    else:
-        picture.circle((state.x, state.y), size[0] / 2, colour)
-        picture.line([(state.x, state.y), (state.x + size[0] * cos, state.y + size[0] * sin)], canvas.INK, 2)
+    size = config.robot.footprint if isinstance(config, DifferentialConfig) else (0.4,)
+    picture.robot(state.x, state.y, state.heading, size, colour)
     return picture.image
 
 

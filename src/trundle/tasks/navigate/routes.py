@@ -1,4 +1,4 @@
-"""Courses on a map: ends that have a route between them, and a global path that keeps off the walls."""
+"""Courses on a map: a global path, and clutter that it knows nothing of."""
 
 import dataclasses
 import functools
@@ -16,44 +16,20 @@ from trundle.formats import polyline
 from trundle.tasks.navigate.config import NavigateConfig
 from trundle.tasks.navigate.courses import Course, Courses, Maker
 from trundle.tasks.task import Split
-from trundle.worlds import buildings, occupancy, search, shapes
+from trundle.worlds import buildings, occupancy
 from trundle.worlds.maps import find_room, load_grid
 from trundle.worlds.occupancy import Grid, Places
+from trundle.worlds.routes import MOST_POINTS, Router
 
 _USUAL_DISTANCE = 5.0
 _TURTLEBOT_PASSAGE = 0.24  # Buildings are drawn for a robot that needs this clearance, and grow for others.
-_COMFORT, _WALL_COST = 0.3, 8  # A step costs up to 8 times more within 0.3 m of the tightest fit.
+_COMFORT = 0.3
 
 
 @functools.lru_cache(maxsize=3)
 def _generated(split: Split, scale: float) -> Grid:
     random = np.random.default_rng(get_args(Split).index(split))
     return occupancy.make_grid(buildings.make_buildings(random), buildings.RESOLUTION * scale)
-
-
-@kernel
-def _cell_at(grid: Grid, x: float, y: float) -> tuple[int, int]:
-    return occupancy.cell_at(grid, x, y)
-
-
-@kernel
-def _draw_ends(
-    grid: Grid, places: Places, shared: Array, stream: Array, ends: Array, limits: Array, blind: bool
-) -> bool:
-    """Fill in the rows of `ends`, start and goal, that are NaN. `limits`: least, most, clearance."""
-    least, most, to_stand = limits
-    first = int(math.isnan(ends[0, 0]) and not math.isnan(ends[1, 0]))
-    fixed = not math.isnan(ends[first, 0])
-    for attempt in range(600):
-        x, y = (ends[first, 0], ends[first, 1]) if fixed else occupancy.draw_place(grid, places, stream)
-        found, far_x, far_y = occupancy.draw_place_near(grid, places, stream, x, y, least, most, to_stand)
-        # An open hall has no blind route, so after enough tries any route will do.
-        if not found or (blind and attempt < 300 and occupancy.sees(grid, x, y, far_x, far_y)):
-            continue
-        if shapes.clearance(shared, far_x, far_y) > to_stand and (fixed or shapes.clearance(shared, x, y) > to_stand):
-            ends[first, 0], ends[first, 1], ends[1 - first, 0], ends[1 - first, 1] = x, y, far_x, far_y
-            return True
-    return False
 
 
 @kernel
@@ -79,7 +55,7 @@ def _drop_clutter(grid: Grid, path: Array, stream: Array, tries: int, to_pass: f
 class MapMaker(Maker):
     """Courses on the user's map or in generated buildings. Every second one has no line of sight."""
 
-    points = 256
+    points = MOST_POINTS
 
     def __init__(self, config: NavigateConfig, split: Split, suite: bool) -> None:
         super().__init__(config)
@@ -90,16 +66,12 @@ class MapMaker(Maker):
             self.grid = _generated(split, max(1.0, self.to_pass / _TURTLEBOT_PASSAGE))
         self.own_parts = config.clutter
         self.check_fixed_ends()
-        places = find_room(self.grid, name, self.to_pass, self.to_stand)
         least = config.min_distance
         if least is None:
-            least = min(_USUAL_DISTANCE, 0.5 * self._widest(places), 0.5 * config.max_distance)
-        self._places = places if suite else find_room(self.grid, name, self.to_pass, self.to_stand, least)
-        self._limits = np.array([least, config.max_distance, self.to_stand])
-        tightness = np.clip(1.0 - (self.grid.clearance - self.to_pass) / np.float32(_COMFORT), 0.0, 1.0)
-        self._costs = (1.5 + (_WALL_COST - 1) * tightness**2).astype(np.uint8)
-        self._costs[self._places.region == 0] = 0
-        self._nodes = search.workspace(self._costs.size)
+            widest = self._widest(find_room(self.grid, name, self.to_pass, self.to_stand))
+            least = min(_USUAL_DISTANCE, 0.5 * widest, 0.5 * config.max_distance)
+        self._apart = least, config.max_distance
+        self._router = Router(self.grid, name, self.to_pass, self.to_stand, _COMFORT, 0.0 if suite else least)
         self._fixed = None
         if config.start and config.goal and not suite:
             self._fixed = self.plan(Course(config.start, config.goal))
@@ -117,9 +89,9 @@ class MapMaker(Maker):
     def _draw(self, stream: Array, blind: bool) -> Course:
         start, goal = self.config.start or (math.nan, math.nan), self.config.goal or (math.nan, math.nan)
         ends = np.array([start[:2], goal])
-        if not _draw_ends(self.grid, self._places, self.shared, stream, ends, self._limits, bool(blind)):
+        if not self._router.draw_ends(ends, self._apart, stream, self.shared, bool(blind)):
             raise UserError(
-                f"The map {self.config.map} has no route for the robot between places {self._limits[0]:.1f} m "
+                f"The map {self.config.map} has no route for the robot between places {self._apart[0]:.1f} m "
                 "apart; lower min_distance or margin, or move a fixed start or goal into the open."
             )
         return self.plan(Course((*ends[0], *start[2:]), tuple(ends[1])))
@@ -133,17 +105,10 @@ class MapMaker(Maker):
 
     def plan(self, course: Course) -> Course:
         """The course with a global path."""
-        start, goal = (_cell_at(self.grid, *point[:2]) for point in (course.start, course.goal))
-        if not self._places.region[start] or self._places.region[start] != self._places.region[goal]:
+        if (path := self._router.plan(course.start, course.goal)) is None:
             raise UserError(
                 f"No route from ({course.start[0]:g}, {course.start[1]:g}) to ({course.goal[0]:g}, "
                 f"{course.goal[1]:g}) on {self.config.map} keeps the {self.to_pass:.2f} m of clearance that "
                 "the robot needs; move them, or lower margin (on a MovingAI grid, raise cell_m)."
             )
-        cells = search.shortest_path(self._costs, start, goal, False, math.inf, self._nodes).astype(np.int32)
-        tolerance = min(0.75, 0.05 / self.grid.resolution)
-        while len(corners := cv2.approxPolyDP(cells, tolerance, closed=False)[:, 0]) > self.points:
-            tolerance *= 1.5
-        path = np.column_stack(occupancy.centre_of.py_func(self.grid, *corners.T))  # type: ignore[attr-defined]
-        path[0], path[-1] = course.start[:2], course.goal
         return dataclasses.replace(course, path=path, length=polyline.length(path))

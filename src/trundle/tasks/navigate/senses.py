@@ -2,25 +2,29 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from trundle.control.guard import Limits, make_limits
-from trundle.core.geometry import clip, norm, to_frame, wrap
+from trundle.core.geometry import clip, norm, to_frame
+from trundle.core.layout import Layout, Part, fan, vectors
 from trundle.core.portable import Array, Numbers, portable
+from trundle.robots.spec import RobotSpec
+from trundle.sensors.extras import parts as extra_parts
+from trundle.sensors.spec import LidarSpec
 
-CLASSIC_BEAMS, CLASSIC_ROWS = 128, 4
-CLASSIC_HALF_FIELD, CLASSIC_RANGE = math.radians(64.0), 2.5
-CLASSIC_SPEEDS = (0.05, 0.2)
-CLASSIC_SPAN = math.hypot(20.0, 20.0)
-CLASSIC_ACCELERATION, CLASSIC_SWERVE = 9.8 * 0.02, 9.8 * math.tan(0.005)
-"""Along and across the track at full action, m/s²."""
-
-STATE_INPUTS = 9
-"""What follows the sectors in a differential drive's observation."""
-LEFTWARD = (1, 3, 6, 8)
-"""Those of them that change sign in a mirror."""
+_STATE = Layout(
+    vectors(
+        "subgoals",
+        2,
+        "Forward and left of the near and the far subgoal, at most of length 1. With no map, both are the goal",
+    ),
+    Part("distance", 1, "To the goal, over 5 m and at most 1"),
+    vectors("speeds", 1, "Speed and turn rate, over their limits"),
+    vectors("action", 1, "The last one"),
+)
+_AT = _STATE.offsets()
 _NEAR = 0.4  # A gap of this many metres reads 0.5, so the input is most sensitive close to the body.
 _SHORT_RUN = 1.0  # A free run of this many metres reads 0.5.
 _FAR_GOAL = 5.0
@@ -69,7 +73,7 @@ def ahead(path: Array, at: float, distance: float) -> tuple[float, float]:
 
 
 class Senses(NamedTuple):
-    """The constants of a differential drive's observation. An exported policy holds them."""
+    """The constants of a differential drive's observation."""
 
     body: Array
     """(beams,) metres from the lidar to the body's edge, along each beam."""
@@ -88,34 +92,30 @@ class Senses(NamedTuple):
     max_turn: float
 
 
-def make_senses(settings: Mapping[str, Any], angles: Array, body: Array) -> Senses:
-    """From the task's `settings`, and the `angles` of the beams in the robot's frame."""
-    robot, lidar = settings["robot"], settings["lidar"]
-    sectors, spacing = lidar["sectors"], angles[1] - angles[0]
-    angle = float(spacing * len(angles) / sectors)
-    every = np.concatenate([angles[0] - spacing / 2 + (np.arange(sectors) + 0.5) * angle, angles])
-    rays, (x, y, _) = np.array([np.cos(every), np.sin(every)]), lidar["mount"]
-    limits = lidar["max_range"], settings["lookahead"], robot["max_speed"], robot["max_turn"]
-    edge = float(angles[0] - spacing / 2)
-    return Senses(body, rays, (x, y), sectors, angle, edge, robot["footprint"][-1] / 2, *limits)
+@dataclass(frozen=True)
+class Guidance:
+    """As in the config."""
+
+    goal_radius: float
+    lookahead: float
 
 
-def guard_limits(settings: Mapping[str, Any]) -> Limits:
-    robot, lidar = settings["robot"], settings["lidar"]
-    size = robot["footprint"]
-    body = (0.0, 0.0, size[0] / 2) if len(size) == 1 else (size[0] / 2, size[1] / 2, 0.0)
-    accelerations, ranges = (
-        (robot["acceleration"], robot["turn_acceleration"]),
-        (lidar["min_range"], lidar["max_range"]),
+def layout(lidar: LidarSpec, extras: Mapping[str, Any]) -> Layout:
+    return Layout(
+        fan("gaps", lidar.sectors, "0.4 / (0.4 + g), for g metres from the body's edge to the sector's nearest return"),
+        fan("runs", lidar.sectors, "1 / (1 + r), for r metres that a disc as wide as the body could drive that way"),
+        *_STATE.parts,
+        *extra_parts(extras),
     )
-    return make_limits(body, robot["max_speed"], accelerations, lidar["mount"][:2], ranges)
 
 
-def speed_blur(settings: Mapping[str, Any]) -> tuple[float, float]:
-    """The most by which odometry's m/s and rad/s are out."""
-    robot = settings["robot"]
-    share = math.sqrt(3.0) * robot["odometry_noise"][-1]
-    return share * robot["max_speed"], share * robot["max_turn"]
+def make_senses(robot: RobotSpec, lidar: LidarSpec, lookahead: float) -> Senses:
+    bearings, angle = lidar.bearings(), min(lidar.field, math.tau) / lidar.sectors
+    edge = lidar.mount[2] - 0.5 * angle * lidar.sectors
+    every = np.concatenate([edge + (np.arange(lidar.sectors) + 0.5) * angle, bearings])
+    rays, origin = np.array([np.cos(every), np.sin(every)]), (float(lidar.mount[0]), float(lidar.mount[1]))
+    limits = robot.half_width + robot.radius, lidar.max_range, lookahead, robot.max_speed, robot.max_turn
+    return Senses(lidar.within(robot), rays, origin, lidar.sectors, angle, edge, *map(float, limits))
 
 
 @portable
@@ -182,7 +182,7 @@ def observe(
     last_action: Array,
     out: Numbers,
 ) -> None:
-    """Write a differential drive's observation to `out`, (2 sectors + STATE_INPUTS,).
+    """Write the `layout`, up to any extra sensors, to `out`.
 
     `path` is (n, 2) and ends at the goal; with no global path it is the goal alone. `pose` is x, y and
     heading in the path's frame, and `speeds` are m/s and rad/s.
@@ -195,59 +195,9 @@ def observe(
         aim_x, aim_y = ahead(path, at, distance)
         forward, left = to_frame(aim_x - x, aim_y - y, cos, sin)
         scale = max(norm(forward, left), distance)
-        out[first + 2 * slot], out[first + 2 * slot + 1] = forward / scale, left / scale
+        out[first + _AT.subgoals + 2 * slot], out[first + _AT.subgoals + 2 * slot + 1] = forward / scale, left / scale
         to_go = max(to_go, norm(forward, left))  # A loop ends where it starts.
-    out[first + 4] = min(to_go / _FAR_GOAL, 1.0)
-    out[first + 5] = clip(speeds[0] / senses.max_speed, -1.0, 1.0)
-    out[first + 6] = clip(speeds[1] / senses.max_turn, -1.0, 1.0)
-    out[first + 7], out[first + 8] = last_action[0], last_action[1]
-
-
-@portable
-def command(action: Array, reverse_speed: float, max_speed: float, max_turn: float) -> tuple[float, float]:
-    """A differential drive's action as speed (m/s) and turn rate (rad/s)."""
-    return 0.5 * (action[0] + 1.0) * (max_speed + reverse_speed) - reverse_speed, action[1] * max_turn
-
-
-@portable
-def forget_classic(vector: Array, points: Array, scaled: bool) -> None:
-    """Fill the classic vehicle's history, (4, 3) and (4, 128), as at the start of an episode."""
-    points[:, :] = 0.0 if scaled else -1.0
-    vector[:, :] = 0.0
-    if not scaled:
-        vector[:, 1], vector[:, 2] = CLASSIC_SPEEDS[0], -math.pi
-
-
-@portable
-def observe_classic(
-    ranges: Array,
-    aim: tuple[float, float],
-    pose: tuple[float, float, float],
-    speed: float,
-    signed: bool,
-    scaled: bool,
-    far: bool,
-    vector: Array,
-    points: Array,
-) -> None:
-    """Add a row to the classic vehicle's history. `ranges` run left to right; a miss is the full range."""
-    for row in range(CLASSIC_ROWS - 1):
-        for column in range(3):
-            vector[row, column] = vector[row + 1, column]
-        older, newer = points[row], points[row + 1]
-        for beam in range(len(older)):
-            older[beam] = newer[beam]
-    miss, offset, gain = (0.0, 0.1, 0.9 / CLASSIC_RANGE) if scaled else (-1.0, 0.0, 1.0)
-    miss = offset + gain * CLASSIC_RANGE if far else miss
-    newest = points[CLASSIC_ROWS - 1]
-    for beam in range(len(newest)):
-        hit = np.float32(offset) + np.float32(gain) * ranges[beam]
-        newest[beam] = hit if ranges[beam] < np.float32(CLASSIC_RANGE) else np.float32(miss)
-    dx, dy = aim[0] - pose[0], aim[1] - pose[1]
-    distance, bearing = min(norm(dx, dy), CLASSIC_SPAN), wrap(math.atan2(dy, dx) - pose[2])
-    if not signed:
-        bearing = min(abs(bearing), 0.5 * math.pi)
-    if scaled:
-        distance, bearing = distance / CLASSIC_SPAN, bearing / math.tau + 0.5
-        speed = (speed - CLASSIC_SPEEDS[0]) / (CLASSIC_SPEEDS[1] - CLASSIC_SPEEDS[0])
-    vector[3, 0], vector[3, 1], vector[3, 2] = distance, speed, bearing
+    out[first + _AT.distance] = min(to_go / _FAR_GOAL, 1.0)
+    out[first + _AT.speeds] = clip(speeds[0] / senses.max_speed, -1.0, 1.0)
+    out[first + _AT.speeds + 1] = clip(speeds[1] / senses.max_turn, -1.0, 1.0)
+    out[first + _AT.action], out[first + _AT.action + 1] = last_action[0], last_action[1]

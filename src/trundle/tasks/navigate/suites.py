@@ -11,10 +11,12 @@ from trundle.core.settings import Layer, merge
 from trundle.formats.barn import is_barn, read_barn
 from trundle.formats.maps import read_map
 from trundle.formats.movingai import read_scenarios
+from trundle.robots.config import Robot
+from trundle.sensors.config import Lidar
 from trundle.tasks.navigate import barn
-from trundle.tasks.navigate.config import TASK, NavigateConfig
+from trundle.tasks.navigate.config import TASK, DifferentialConfig, NavigateConfig
 from trundle.tasks.navigate.courses import Course
-from trundle.tasks.navigate.robots import JACKAL, Lidar, Robot
+from trundle.tasks.robots import JACKAL
 from trundle.tasks.task import Suite
 from trundle.worlds.obstacles import Obstacles
 
@@ -42,7 +44,7 @@ def _barn(path: Path, config: NavigateConfig) -> Suite:
 
 def _barn_rules(config: NavigateConfig) -> Layer:
     """The benchmark's body, goal and clock. A policy keeps its own limits where they are within the rules."""
-    if config.vehicle == "classic":  # As a baseline's is, unless it is given a preset.
+    if not isinstance(config, DifferentialConfig):  # As a baseline's is, unless it is given a preset.
         preset = TASK.configure("barn")
         return merge(preset.model_dump(), _barn_rules(preset))
     if config.robot.footprint != barn.BODY:

@@ -58,6 +58,7 @@ def test_random_actions_do_not_park_and_a_snapshot_repeats_them():
 
 def test_it_is_scored_exported_and_shown(run, cli, tmp_path, monkeypatch):
     assert cli("export", run, "--out", tmp_path / "p.onnx").code == 0
+    assert trundle.load_policy(tmp_path / "p.onnx").metadata["action_high"] == [0.6, 1.5]
     assert json.loads(cli("eval", tmp_path / "p.onnx", "--episodes", 200, "--json").out) == run.score
     assert "env.robot.max_speed is 0.5, not 0.6" in cli("eval", run, "--env.robot.max_speed", 0.5).err
     assert json.loads(cli("eval", "baseline:line-up", "--json").out)["success_rate"] > 0.5

@@ -96,14 +96,15 @@ class ParkingSimulator(Simulator[ParkingConfig]):
 
     def __init__(self, config: ParkingConfig, num_worlds: int, *arguments: object) -> None:
         super().__init__(config, num_worlds, *arguments)
-        self.layout = Layout(
+        layout = Layout(
             vectors("bay", 2, "The bay's place and direction in the robot's frame. All but the lidar pass a tanh"),
             Part("offset", 1, "Metres to the left of the bay's centre line", leftward=[0]),
             vectors("speeds", 1, "m/s and rad/s"),
             fan("lidar", config.lidar.sectors, "Each sector's nearest return, over the range"),
         )
-        self.observation_space, self.step_s, self.robot = self.layout.space(), config.dt, config.robot.spec()
-        self.state, self.obs = records.zeros(World, num_worlds), np.zeros((num_worlds, self.layout.size), np.float32)
+        self.layouts, self.observation_space = {"observation": layout}, layout.space()
+        self.step_s, self.robot = config.dt, config.robot.spec()
+        self.state, self.obs = records.zeros(World, num_worlds), np.zeros((num_worlds, layout.size), np.float32)
         self.rig = rigs.make_rig(self.robot, config.lidar.spec(), False, num_worlds)
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
@@ -118,8 +119,11 @@ class ParkingSimulator(Simulator[ParkingConfig]):
         return super().arrays() | fields("rig", self.rig.states)
 
     def mirror(self) -> dict[str, Reflection] | None:
-        reflections = {"action": DRIVE.reflection(), "observation": self.layout.reflection()}
+        reflections = {"action": DRIVE.reflection(), "observation": self.layouts["observation"].reflection()}
         return None if any(self.config.lidar.mount[1:]) else reflections
+
+    def metadata(self) -> dict[str, object]:
+        return dict(self.robot.action_scales())
 
     def steer(self, forward: float, left: float) -> Array:
         return np.array(to_action(forward * self.robot.max_speed, left * self.robot.max_turn, self.robot), np.float32)

@@ -1,7 +1,4 @@
-"""Options that several verbs share, and a flag for every setting.
-
-A robot parses its verbs here too, so what needs pydantic or Python 3.11 is imported only by verbs with settings.
-"""
+"""Options that several verbs share, and a flag for every setting."""
 
 import argparse
 import difflib
@@ -10,8 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from trundle.core.errors import UserError, unknown
+from trundle.core.install import incomplete
 from trundle.runs.plugins import load_plugin
 from trundle.tasks import registry
+
+try:  # Every verb but the robot's own comes through here.
+    import tomllib
+
+    from trundle.core.settings import nest, parse_toml
+except ImportError as error:
+    raise incomplete(error) from error
 
 TASK_HELP = f"{', '.join(registry.names())} or a Gymnasium id"
 POLICY_HELP = "a run folder, an .onnx file, pretrained:NAME or baseline:NAME"
@@ -56,10 +61,6 @@ def episode_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def _value(text: str) -> Any:
     """A flag's value: TOML where it is that (numbers, lists, tables), and otherwise the text itself."""
-    import tomllib
-
-    from trundle.core.settings import parse_toml
-
     try:
         value = parse_toml(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
@@ -97,8 +98,6 @@ def _check_group(flag: str, groups: tuple[str, ...]) -> None:
 def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
     if parser.get_default("settings") is None:
         return _parse_plain(parser, arguments)
-    from trundle.core.settings import nest
-
     plain, dotted, rest = [], {}, iter(arguments)
     for argument in rest:
         flag, equals, text = argument.partition("=")

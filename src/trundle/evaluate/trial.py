@@ -163,7 +163,7 @@ def configure(
 def check_given(config: TaskConfig, env: Layer) -> None:
     """Refuse flags that would have no effect on scored episodes. A config file may serve training too."""
     training = dict.fromkeys(("pool", "renew_steps"), "only training draws from a pool of worlds")
-    training |= dict.fromkeys(("roughen", "stride"), "it acts in training alone")
+    training |= dict.fromkeys(config.training_settings, "it acts in training alone")
     refuse_unused(env, training | config.unused(), "env.")
 
 

@@ -15,6 +15,7 @@ from trundle.learn.export import to_onnx
 from trundle.runs.config import RunConfig
 from trundle.runs.training import LEARNERS
 from trundle.tasks.inputs import Inputs
+from trundle.tasks.protocols import ExportGraph, ExportMetadata, ExportSettings
 from trundle.tasks.task import get_task
 
 
@@ -31,9 +32,13 @@ def write_policy(
     learner = pkgutil.resolve_name(LEARNERS[config.algo])
     model = learner.make_model(simulator.observation_space, simulator.action_space, config.learner, config.net)
     model.load_state_dict(weights)
-    graph = simulator.finish_policy(to_onnx(model.actor, stochastic, log_prob))
-    settings = merge(config.env.model_dump(mode="json") | {"terms": {}}, simulator.policy_settings())
-    metadata = simulator.metadata() | ({"inputs": inputs.to_json()} if inputs.records else {})
+    graph = to_onnx(model.actor, stochastic, log_prob)
+    if isinstance(simulator, ExportGraph):
+        graph = simulator.finish_policy(graph)
+    changed = simulator.policy_settings() if isinstance(simulator, ExportSettings) else {}
+    settings = merge(config.env.model_dump(mode="json") | {"terms": {}}, changed)
+    facts = simulator.metadata() if isinstance(simulator, ExportMetadata) else {}
+    metadata = facts | ({"inputs": inputs.to_json()} if inputs.records else {})
     card = card_for(config.task, config.preset, simulator, settings=settings, metadata=metadata)
     simulator.close()
     onnx.helper.set_model_props(graph, {METADATA_KEY: json.dumps(card.to_json())})

@@ -7,6 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 from trundle.core.errors import UserError
 from trundle.core.layout import Reflection
 from trundle.core.portable import Array
+from trundle.core.settings import Layer
 from trundle.tasks.task import Suite
 
 
@@ -62,6 +63,24 @@ class Suites(Protocol):
     @classmethod
     def read_suite(cls, path: Path, config: Any) -> Suite:
         """The fixed episodes in a file."""
+
+
+@runtime_checkable
+class ExportMetadata(Protocol):
+    def metadata(self) -> dict[str, Any]:
+        """Facts for whoever runs the exported policy, such as beam angles and action scales, as JSON."""
+
+
+@runtime_checkable
+class ExportSettings(Protocol):
+    def policy_settings(self) -> Layer:
+        """Task settings under which the exported policy runs, where they differ from training's."""
+
+
+@runtime_checkable
+class ExportGraph(Protocol):
+    def finish_policy(self, model: Any) -> Any:
+        """A last change to the exported `onnx.ModelProto`, such as putting a perception network in front."""
 
 
 @runtime_checkable

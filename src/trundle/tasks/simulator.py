@@ -10,7 +10,6 @@ import numpy as np
 from trundle.core import rng
 from trundle.core.errors import UserError, unknown
 from trundle.core.portable import Array
-from trundle.core.settings import Layer
 from trundle.tasks.protocols import check_complete
 from trundle.tasks.task import Split, Suite, TaskConfig
 from trundle.tasks.terms import compute_term, find_term
@@ -109,18 +108,6 @@ class Simulator(ABC, Generic[C]):
 
         `actions` is (num_worlds, ...) float32, finite and clipped. `terms` has been zeroed.
         """
-
-    def metadata(self) -> dict[str, Any]:
-        """Facts for whoever runs the exported policy, such as beam angles and action scales, as JSON."""
-        return {}
-
-    def policy_settings(self) -> Layer:
-        """Task settings under which the exported policy runs, where they differ from training's."""
-        return {}
-
-    def finish_policy(self, model: Any) -> Any:
-        """A last change to the exported `onnx.ModelProto`, such as putting a perception network in front."""
-        return model
 
     def close(self) -> None:
         """Release what the simulator holds outside the process."""

@@ -32,11 +32,10 @@ class TaskConfig(Settings):
     renew_steps: int = Field(4096, ge=1)
     """Steps, over all worlds, after which the oldest world of the pool gives way to a new one."""
 
-    robot_settings: ClassVar[tuple[str, ...]] = (
-        *("vehicle", "robot", "follower", "car", "dt", "frame_s", "frames", "tau", "points", "step_bound", "axes"),
-        *("sensors", "lidar", "radar", "rays", "scanner", "faults", "camera", "bearing", "scaled", "miss"),
-    )
+    robot_settings: ClassVar[tuple[str, ...]] = ()
     """The settings and groups that describe the robot and its sensors, which a policy depends on."""
+    training_settings: ClassVar[tuple[str, ...]] = ("roughen", "stride")
+    """Those that act in training alone, so that scoring refuses them."""
 
     @classmethod
     def variant(cls, given: Layer) -> type["TaskConfig"]:

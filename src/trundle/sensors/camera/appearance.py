@@ -1,7 +1,6 @@
 """What a road scene looks like: paint, surfaces, light, backdrop and the camera's flaws."""
 
 import functools
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,8 @@ _MAX_DRAWS = 200
 
 
 def _plain(value: ArrayLike) -> Any:
-    """A float32 field, and its value in Unity's generated track. NumPy takes it for its `dtype`."""
-    return SimpleNamespace(value=value, dtype=records.array(np.shape(value), "f4"))
+    """A float32 field, and its value in Unity's generated track."""
+    return np.dtype(("f4", np.shape(value)), metadata={"plain": value})
 
 
 class Appearance(records.Record):
@@ -51,10 +50,10 @@ class Appearance(records.Record):
     haze: float = _plain(0.0)  # per metre
     horizon: Array = _plain((0.8, 0.9, 0.95))
     zenith: Array = _plain((0.4, 0.5, 0.68))
-    skyline: float = _plain(0.0)  # the backdrop's height as a slope
+    skyline: float = _plain(0.0)  # the backdrop's height as an elevation
     skyline_ragged: float = _plain(0.0)
     backdrop: Array = _plain(np.zeros((4, 3)))
-    backdrop_scale: Array = _plain((1.0, 1.0))  # texture tiles per turn; tiles per unit of slope
+    backdrop_scale: Array = _plain((1.0, 1.0))  # texture tiles per turn; tiles per unit of elevation
     backdrop_range: float = _plain(30.0)  # m at which the ground ends
     lamps: float = _plain(9.0)  # standard deviations of noise above which the backdrop is a lamp
     cone: Array = _plain((0.85, 0.3, 0.18))
@@ -120,8 +119,8 @@ def make_appearances(keys: Array, lens: tuple[float, ...], variety: str, clutter
     """
     batch = np.zeros(len(keys), APPEARANCE)
     for name, field in vars(Appearance).items():
-        if isinstance(field, SimpleNamespace):
-            batch[name] = field.value
+        if isinstance(field, np.dtype) and field.metadata:
+            batch[name] = field.metadata["plain"]
     batch["key"], batch["lens"], batch["clutter"] = keys, lens, clutter
     if variety != "plain":
         rng = _Sampler(keys)

@@ -10,6 +10,13 @@ from trundle.cli.options import add_episode_options, episode_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_episode_options(parser)
+    parser.add_argument(
+        "--simulator",
+        metavar="NAME",
+        default="trundle",
+        help="trundle (the default), or gazebo for navigate, which takes flags such as --gazebo.friction 0.8",
+    )
+    parser.set_defaults(groups=("env", "gazebo"))
     parser.add_argument("--episodes", metavar="N", type=int, help="default 100, or the whole suite")
     parser.add_argument("--report", metavar="FILE.html", help="also write a page with pictures of the failures")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -41,7 +48,8 @@ def summary(score: dict[str, Any]) -> str:
 def run(args: argparse.Namespace) -> None:
     from trundle.evaluate.api import score
 
-    result = score(args.policy, episodes=args.episodes, report=args.report, **episode_options(args)).to_json()
+    options = episode_options(args) | {"episodes": args.episodes, "report": args.report, "simulator": args.simulator}
+    result = score(args.policy, **options).to_json()
     print(json.dumps(result) if args.json else summary(result))
     if args.report:
         print(f"Report: {args.report}", file=sys.stderr)

@@ -15,6 +15,7 @@ TRAINING_KEYS = ("algo", "steps", "seed", "device", "init", "net", "ppo", "sac",
 def read_config_file(path: Path) -> dict[str, Any]:
     """Its tables. A run's own config names the run's copies of its input files."""
     layer = read_tables(path)
+    layer.pop("gazebo", None)  # Only `eval --simulator gazebo` reads it.
     if path.name == "config.toml" and isinstance(layer.get("env"), dict):
         layer["env"] = Inputs.of_run(path.parent).redirect(layer["env"])
     return layer

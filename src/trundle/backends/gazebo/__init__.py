@@ -1,0 +1,1 @@
+"""The `navigate` task in Gazebo Sim, headless and in lock-step, driven through the pilot."""

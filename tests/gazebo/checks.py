@@ -1,0 +1,71 @@
+"""Checks in the real Gazebo. `tests/gazebo/run` starts them; a plain `pytest` does not collect this file."""
+
+import json
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from trundle.backends.gazebo.config import configure
+from trundle.backends.gazebo.robot import GazeboRobot
+from trundle.tasks.navigate.config import TASK
+
+WALL = np.array([[2.0, 5.0, 2.0, -5.0]])  # Across the way, 2 m ahead.
+
+
+def robot_at_a_wall(preset, delay):
+    config = TASK.configure(preset, {"robot": {"delay": delay}, "lidar": {"noise": 0.0, "dropout": 0.0}})
+    return GazeboRobot(config, configure(config, {}), WALL, (0.0, 0.0, 0.0), np.random.default_rng(0))
+
+
+def test_a_jackal_obeys_its_delay_and_friction_sees_the_wall_and_touches_it():
+    with robot_at_a_wall("barn", delay=0.2) as robot:
+        assert Path(f"/proc/{robot._process._child.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+        angles = robot.scan.angle_min + robot.scan.angle_increment * np.arange(720)
+        ahead = np.abs(angles) < 0.8
+        assert robot.scan.ranges[ahead] == pytest.approx((2.0 - 0.055) / np.cos(angles[ahead]), abs=0.02)
+        assert np.isposinf(robot.scan.ranges[np.abs(angles) > 1.6]).all()
+        speeds = []
+        while not robot.truth.touched and robot.now < 3.0:
+            robot.step(1.3, 0.0)
+            speeds.append(robot.truth.speed)
+            if len(speeds) == 10:
+                assert robot.scan.ranges[360] == pytest.approx(2.0 - 0.055 - robot.truth.x, abs=0.01)  # No step late.
+                assert robot.odometry.x > robot.truth.x + 0.05  # The wheels have spun.
+        assert speeds[:3] == pytest.approx([0.0, 0.0, 0.5 * 9.8 * 0.1], abs=0.02)
+        assert robot.truth.touched and robot.truth.x == pytest.approx(2.0 - 0.254, abs=0.02)
+    with pytest.raises(ProcessLookupError):
+        os.kill(robot._process._child.pid, 0)
+
+
+def test_a_turtlebot_drives_the_arc_that_it_is_told():
+    with robot_at_a_wall("turtlebot4", delay=0.0) as robot:
+        for _ in range(8):
+            robot.step(0.2, 0.711)  # Both ramps take 0.222 s, so the radius holds from the start.
+        turned, radius = 0.711 * (2.0 - 0.111), 0.2 / 0.711
+        arc = radius * math.sin(turned), radius * (1 - math.cos(turned)), turned
+        assert robot.truth[:3] == pytest.approx(arc, abs=0.01)
+        assert robot.odometry[1:4] == pytest.approx(arc, abs=0.02)
+        assert not robot.truth.touched
+
+
+def test_eval_drives_an_episode_and_reports_as_in_our_own_simulator(cli, tmp_path):
+    command = [
+        "eval",
+        "pretrained:barn",
+        "--split",
+        "validation",
+        "--episodes",
+        "1",
+        "--env.robot.delay",
+        "0.1",
+        "--json",
+    ]
+    done = cli(*command, "--simulator", "gazebo", "--report", tmp_path / "report.html")
+    assert done.code == 0, done.err
+    score, own = json.loads(done.out), json.loads(cli(*command).out)
+    assert score.keys() == own.keys() and score["success_rate"] == 1.0
+    assert score["mean_length_m"] > 9.0 and score["mean_time_s"] > 9.0 / 1.3 - 0.2
+    assert "gazebo" in (tmp_path / "report.html").read_text()

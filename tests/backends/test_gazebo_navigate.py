@@ -77,7 +77,7 @@ def test_the_jackal_has_clearpaths_figures(tmp_path):
     assert numbers(jackal, ".//cylinder/radius") == [0.098] * 4 and numbers(jackal, ".//mu") == [0.5] * 4
     assert numbers(jackal, ".//box/size")[:2] == [0.508, 0.430]
     assert numbers(jackal, "plugin/wheel/wheel_normal_force") == pytest.approx([40.0] * 4)
-    assert numbers(jackal, ".//horizontal/*") == pytest.approx([720, -2.35619, 2.35619], abs=1e-5)
+    assert numbers(jackal, ".//horizontal/*") == pytest.approx([720, -2.35619, 2.35619], abs=1e-3)
 
 
 def test_the_model_follows_the_settings(tmp_path):

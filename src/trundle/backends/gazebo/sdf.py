@@ -14,6 +14,7 @@ from trundle.tasks.navigate.config import DifferentialConfig
 _WHEEL_SHARE = 0.477 / 19.5  # Of the mass; this and the next two are a Jackal's.
 _SLIP_NEWTONS_PER_KG = 4 * 40.0 / 19.5
 _CHASSIS_SHARE = (0.420 / 0.508, 0.310 / 0.430)
+_OFF_SEAM_RAD = 1e-4  # The lidar renders the faces of a cube. A beam on a seam, as at -135°, reads the wrong face.
 
 
 def physics_step_ms(period_ms: int, longest: int) -> int:
@@ -24,7 +25,7 @@ def physics_step_ms(period_ms: int, longest: int) -> int:
 def beam_angles(config: DifferentialConfig, settings: GazeboSettings) -> Array:
     """(beams,) radians in the scanner's frame. A full turn has no beam twice."""
     field = min(config.lidar.field, math.tau * (1 - 1 / settings.beams))
-    return np.linspace(-field / 2, field / 2, settings.beams)
+    return np.linspace(-field / 2, field / 2, settings.beams) + _OFF_SEAM_RAD
 
 
 def write_world(

@@ -6,30 +6,44 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trundle.control.outline import COS, SIN, Outline
 from trundle.control.pursuit import pursue
+from trundle.core import records
 from trundle.core.errors import UserError
-from trundle.core.geometry import clip, compose, relative
+from trundle.core.geometry import clip, compose, relative, wrap
 from trundle.core.portable import Array
 from trundle.deploy.card import Card
-from trundle.deploy.messages import Command, Odometry, Scan
+from trundle.deploy.mask import Mask
+from trundle.deploy.messages import STOP, Command, Odometry, Scan
 from trundle.deploy.odometer import Pose
 from trundle.deploy.pilot import LidarPilot
 from trundle.deploy.policy import Policy, load_policy
 from trundle.deploy.route import Route, as_path
 from trundle.tasks.navigate import senses
 
-__all__ = ["Command", "NavigatePilot", "Odometry", "Scan"]
+__all__ = ["Command", "Mask", "NavigatePilot", "Odometry", "Scan"]
 
 _PARKED_M = 0.05
 _NEAR_ENOUGH_M = 0.15  # A robot that stands this near its goal does not set off.
 _CARRIED_OFF_M = 0.5
 _PARKING_S = 2.0
+_FACING_RAD, _ASKEW_RAD = 0.08, 0.2  # The last turn ends within the first, and resumes beyond the second.
 
 
 class NavigatePilot(LidarPilot):
     """Runs a `navigate` policy on a robot. Call `step` once every `period` seconds."""
 
+    keep_out: Mask | None = None
+    """Where the robot must not go, in the goal's frame. The policy and the guard take it for an obstacle."""
+    to_go = 0.0
+    """Metres along the path to the goal."""
+    parked = False
+    """Whether the robot is at the goal, with at most a turn to its heading left."""
+
     _rest = (0.0, 0.0)
+    _facing = _overhangs = False
+    _fence: Outline | None = None
+    """The outline of the floor that `keep_out` leaves, if any of it is near."""
 
     def __init__(
         self,
@@ -62,15 +76,22 @@ class NavigatePilot(LidarPilot):
         self._senses = fixed._replace(body=fixed.body.tolist(), rays=fixed.rays.tolist())
         self._goal_radius, self._inputs = card.guidance.goal_radius, senses.layout(self._lidar, {}).size
         self._route: Route | None = None
-        self._arrived = False
         self._nearest: tuple[float, float] | None = None
         """While parking, the least distance to the goal so far, and when it was reached."""
         self._stop("no goal")
 
-    def step(self, scan: Scan | None, odometry: Odometry | None, goal: ArrayLike | None, now: float) -> Command:
+    def step(
+        self,
+        scan: Scan | None,
+        odometry: Odometry | None,
+        goal: ArrayLike | None,
+        now: float,
+        heading: float | None = None,
+    ) -> Command:
         """The command to send. It is a stop whenever `status` is not "driving".
 
         `goal` is (x, y), or a global path of (n, 2) points that ends at the goal, in the odometry's frame.
+        With a `heading` in that frame, the robot turns to it there.
         """
         path, problem = as_path(goal), self._sense(scan, odometry, now)
         if not path.size:
@@ -78,34 +99,77 @@ class NavigatePilot(LidarPilot):
             return self._stop("no goal")
         if problem:
             return self._stop(problem)
-        if not (np.abs(path) < 1e8).all():
+        if not ((np.abs(path) < 1e8).all() and math.isfinite(heading or 0.0)):
             return self._stop("faulty goal")
         assert odometry is not None
         pose = compose((odometry.x, odometry.y, odometry.heading), self._ahead[:3])
+        if self.keep_out and self.keep_out.covers(odometry.x, odometry.y):
+            return self._stop("inside keep-out")  # It marks what the scanner misses, so no way out is known to be safe.
+        self._see_keep_out(pose)
         route = self._follow(path, pose)
         ahead, left, _ = relative((*route.goal, 0.0), pose)
         distance = math.hypot(ahead, left)
+        self.to_go = max(distance, route.left)
         at_end = distance < self._goal_radius and route.left < self._goal_radius + self._senses.lookahead / 3
-        if self._arrived or (at_end and self._has_parked(ahead, distance)):
-            self._arrived = True
-            return self._stop("arrived")
+        if not self.parked and at_end and self._has_parked(ahead, distance):
+            self.parked, self._facing, self._still = True, False, None
+        if self.parked:
+            return self._stop("arrived") if heading is None else self._face(wrap(heading - pose[2]))
         if at_end:  # Training ends at the edge of the radius, so the policy knows nothing of the last stretch.
             speed, turn_rate = self._park(ahead, left, distance)
         else:
             speed, turn_rate = self._ask_policy(route, pose)
             self._nearest = None
-        return self._drive(min(speed, self._stopping_speed(max(distance, route.left))), turn_rate)
+        return self._drive(min(speed, self._stopping_speed(self.to_go)), turn_rate)
+
+    def _see_keep_out(self, pose: Pose) -> None:
+        """Add the mask's edge to the sweep as returns. They are no sight: each sector keeps its kind."""
+        self._fence, sweep, far = None, self._sweep, self._limits.max_range
+        if self.keep_out is None:
+            return
+        ranges = self.keep_out.cast(compose(pose, relative((0.0, 0.0, 0.0), self._since_scan[:3])), far)
+        if (hit := ranges < far).any():
+            self._fence = records.plain(Outline)
+            self._fence.x, self._fence.y = (np.minimum(ranges, far) * (COS, SIN)).tolist()
+            self._overhangs = bool(ranges.min() < (nearest := self.reach + self._limits.margin))
+            ranges = ranges.clip(nearest, far)  # No policy has seen a return inside its body.
+            x, y = ranges * (COS, SIN)
+            nearer, points = hit & (ranges < sweep.distance), np.hstack([sweep.points, (x[hit], y[hit])])
+            x, y, distance = np.where(nearer, (x, y, ranges), sweep[:3])
+            self._sweep = sweep._replace(x=x, y=y, distance=distance, points=tuple(points))
+
+    def _allow(self, command: tuple[float, float]) -> tuple[float, float]:
+        """The mask has an outline of its own, so that it neither hides real things nor enters the guard's memory."""
+        if self._fence is None:
+            return super()._allow(command)
+        fenced = self._guard(self._fence, command)
+        if command[0] and not fenced[0] and self._overhangs:  # Any arc swings some of the body nearer to the edge.
+            straight = self._guard(self._fence, (command[0], 0.0))
+            fenced = straight if straight[0] else fenced
+        allowed = super()._allow(fenced)
+        return allowed if allowed == fenced or self._guard(self._fence, allowed) == allowed else STOP
+
+    def _face(self, error: float) -> Command:
+        """Turn on the spot through `error` radians."""
+        braking, turn_rate = self._robot.turn_acceleration, self._ahead[4]
+        at_rest = error - 0.5 * turn_rate * abs(turn_rate) / braking
+        self._facing = abs(at_rest) < (_ASKEW_RAD if self._facing else _FACING_RAD)
+        if self._facing:
+            return self._stop("arrived")
+        left = max(abs(error), 2.0 * _FACING_RAD)  # Wheels stick under too small a command.
+        rate = min(self._robot.max_turn, left / max(2.0 * self.period, 0.4), math.sqrt(braking * left))
+        return self._drive(0.0, math.copysign(rate, error))
 
     def _follow(self, path: Array, pose: Pose) -> Route:
         route = self._route
-        if route and self._arrived and math.dist(route.goal, pose[:2]) > self._goal_radius + _CARRIED_OFF_M:
+        if route and self.parked and math.dist(route.goal, pose[:2]) > self._goal_radius + _CARRIED_OFF_M:
             route = None
         if route is None or not np.array_equal(path, route.path):
             route = Route(path, *pose[:2], route)
             if not route.goes_on:
-                self._arrived, self._nearest, self._still = False, None, None
+                self.parked, self._nearest, self._still = False, None, None
             elif route.left > self._goal_radius + self._senses.lookahead:
-                self._arrived = False
+                self.parked = False
         route.track(*pose[:2], self._senses.lookahead)
         self._route = route
         return route

@@ -35,6 +35,8 @@ class LidarPilot:
     """The policy's last output, in [-1, 1]."""
     guarded = False
     """Whether the guard cut the last command."""
+    hold: float
+    """The seconds for which the guard took that command to stay in force: `period`, or more if steps come late."""
 
     _rest: tuple[float, float]
     """The `action` that an episode starts from."""
@@ -60,11 +62,21 @@ class LidarPilot:
         """The seconds that a command is taken to need to reach the wheels."""
         return self._odometer.delay
 
+    @property
+    def reach(self) -> float:
+        """The radius in metres of the circle in which the robot turns."""
+        return self._robot.reach
+
+    @property
+    def returns(self) -> Array:
+        """(n, 2) what the last scan met, in the robot's frame."""
+        return np.column_stack(self._sweep.points)
+
     def _restart(self) -> None:
         self._odometer = Odometer(self._robot, self._delay)
         self._blindness = Blindness(self._scanner)
         self._outline: Outline | None = None
-        self._now, self._hold, self._scan_pose = -math.inf, self.period, (0.0, 0.0, 0.0)
+        self._now, self.hold, self._scan_pose = -math.inf, self.period, (0.0, 0.0, 0.0)
         self._still: tuple[float, Pose, Sweep] | None = None
         self._was_held = False
 
@@ -75,7 +87,7 @@ class LidarPilot:
         if now < self._now:
             self._restart()
         if now > self._now > -math.inf:  # A caller that runs late leaves each command in force for longer.
-            self._hold = max(self.period, min(now - self._now, self.timeout), 0.9 * self._hold)
+            self.hold = max(self.period, min(now - self._now, self.timeout), 0.9 * self.hold)
         self._now = now
         if problem := stale(now, self.timeout, scan=scan and scan.time, odometry=odometry and odometry.time):
             return problem
@@ -123,9 +135,8 @@ class LidarPilot:
         """As much of a command as is safe."""
         if self._blindness.cannot_see(self._sweep, speed):
             return self._stop("blind")
-        assert self._outline is not None
-        asked, seen = (float(speed), float(turn_rate)), (self._limits, self._outline, self._since_scan)
-        allowed = guard.guard(*seen, self._odometer.doubt(), asked, self._hold, self._points)
+        asked = float(speed), float(turn_rate)
+        allowed = self._allow(asked)
         guarded = allowed != asked
         if self._is_blocked(allowed[0], guarded or self._is_cornered()):
             self.status, self.guarded, allowed = "blocked", True, STOP
@@ -133,6 +144,14 @@ class LidarPilot:
             self.status, self.guarded = "driving", guarded
         self._odometer.send(self._now, *allowed)
         return Command(*allowed)
+
+    def _allow(self, command: tuple[float, float]) -> tuple[float, float]:
+        assert self._outline is not None
+        return self._guard(self._outline, command)
+
+    def _guard(self, free: Outline, command: tuple[float, float]) -> tuple[float, float]:
+        doubt = self._odometer.doubt()
+        return guard.guard(self._limits, free, self._since_scan, doubt, command, self.hold, self._points)
 
     def _is_cornered(self) -> bool:
         """Whether the policy's own standing still means that it finds no way on."""

@@ -4,7 +4,7 @@ BIN := .venv/bin
 TORCH := $(shell grep '^torch==' constraints.txt)
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test test-ros test-jazzy test-kilted test-gazebo lint
 
 # Each demo gets a new folder, so that it never overwrites a run.
 demo: RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -15,6 +15,16 @@ demo: .venv/.plain
 test: .venv/.dev
 	TRUNDLE_THREADS=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+# Each ROS 2 is installed in a cache outside the checkout, and needs no .venv.
+test-ros:
+	$(MAKE) --jobs 2 --output-sync test-jazzy test-kilted
+
+test-jazzy test-kilted:
+	PYTHON=$(PYTHON) tests/ros/run $(@:test-%=%)
+
+test-gazebo: .venv/.dev
+	tests/gazebo/run
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -22,6 +22,7 @@ VERBS = {
     "drive": "Drive a car in the Unity Donkey simulator.",
     "inspect": "Show what is read from a map, route, track, tub or bag.",
     "replay": "Run a policy on a bag or tub, beside the recorded commands.",
+    "ros": "Drive a robot under ROS 2.",
 }
 
 
@@ -44,9 +45,9 @@ def _dispatch(verb: str, arguments: list[str]) -> None:
     module = importlib.import_module(f"trundle.cli.{verb}")
     parser = Parser(prog=f"trundle {verb}", description=VERBS[verb], allow_abbrev=False, conflict_handler="resolve")
     module.add_arguments(parser)
-    from trundle.cli.options import parse
-
-    module.run(parse(parser, arguments))
+    # The shared options need the whole install, so a verb that runs on a robot brings its own `parse`.
+    options = module if hasattr(module, "parse") else importlib.import_module("trundle.cli.options")
+    module.run(options.parse(parser, arguments))
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:

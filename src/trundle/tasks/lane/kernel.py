@@ -42,9 +42,9 @@ def start(worlds: Array, packed: Array, batch: Batch) -> None:
         road = roads[course.road]
         _place_car(car, road, course, params)
         _place_cones(car, road, course, params)
-        car.trim = params.car_steering_trim + uniform(car.rng, -1.0, 1.0) * params.random_steering_trim
-        car.delay_steps = (params.car_delay_s + uniform(car.rng, 0.0, 1.0) * params.random_delay_s) / STEP_S
-        car.power = 1.0 + uniform(car.rng, -1.0, 1.0) * params.random_power
+        car.trim = params.car.steering_trim + uniform(car.rng, -1.0, 1.0) * params.randomisation.steering_trim
+        car.delay_steps = (params.car.delay_s + uniform(car.rng, 0.0, 1.0) * params.randomisation.delay_s) / STEP_S
+        car.power = 1.0 + uniform(car.rng, -1.0, 1.0) * params.randomisation.power
         commands[world], trails[world] = 0.0, np.nan
         trails[world, 0, 0], trails[world, 0, 1] = car.x, car.y
         draw_errors(car)
@@ -66,7 +66,7 @@ def _place_car(car: CarState, road: Array, course: Course, params: Params) -> No
         car.lap = length(course) - RUN_OFF - car.along
     offset = _either_side(car.rng, params.start_offset[0], params.start_offset[1])
     askew = math.radians(_either_side(car.rng, params.start_askew_deg[0], params.start_askew_deg[1]))
-    if uniform(car.rng, 0.0, 1.0) < params.random_starts:
+    if uniform(car.rng, 0.0, 1.0) < params.randomisation.starts:
         offset, askew = uniform(car.rng, -0.4, 0.4), math.radians(uniform(car.rng, -40.0, 40.0))
     car.offset = _on_road(road, course, car.along, offset)
     car.x, car.y = track.point_at(road, course, car.along, car.offset)
@@ -82,7 +82,7 @@ def _on_road(road: Array, course: Course, along: float, offset: float) -> float:
 @device
 def _place_cones(car: CarState, road: Array, course: Course, params: Params) -> None:
     count, blocking = integer(car.rng, params.cones_count[0], params.cones_count[1]), params.cones_blocking
-    more = max(0, min(params.random_cones, min(MAX_CONES, int(car.lap / params.cones_apart) - 2) - count))
+    more = max(0, min(params.randomisation.cones, min(MAX_CONES, int(car.lap / params.cones_apart) - 2) - count))
     count, blocking = count + more, blocking + more // 2
     apart = min(params.cones_apart, car.lap / (count + 1))
     slack, used = car.lap - (count + 1) * apart, 0.0
@@ -130,18 +130,18 @@ def step(first: int, stop: int, packed: Array, batch: Batch, actions: Array, ter
 def _move(car: CarState, commands: Array, params: Params) -> None:
     """A kinematic bicycle whose front tyres slide at the limit of grip, with throttle against linear drag."""
     steering, throttle = recall(commands, car.delay_steps)
-    top_speed, dead_band, before = params.car_top_speed, params.car_dead_band, car.speed
+    top_speed, dead_band, before = params.car.top_speed, params.car.dead_band, car.speed
     settled = top_speed * car.power * max(0.0, throttle - dead_band) / (1.0 - dead_band)
-    car.speed = settled + (before - settled) * math.exp(-params.car_acceleration / top_speed * STEP_S / _SUBSTEPS)
+    car.speed = settled + (before - settled) * math.exp(-params.car.acceleration / top_speed * STEP_S / _SUBSTEPS)
     speed = (before + car.speed) / 2.0
-    curvature = -math.tan(clip(steering + car.trim, -1.0, 1.0) * params.max_steering) / params.car_wheelbase
-    most = params.car_grip / max(speed * speed, 1e-9)
+    curvature = -math.tan(clip(steering + car.trim, -1.0, 1.0) * params.max_steering) / params.car.wheelbase
+    most = params.car.grip / max(speed * speed, 1e-9)
     distance = speed * STEP_S / _SUBSTEPS
     turn = clip(curvature, -most, most) * distance
     # The rear axle rolls straight ahead, and the centre swings round it.
     cos, sin = math.cos(car.heading + turn / 2.0), math.sin(car.heading + turn / 2.0)
-    car.x += distance * cos - turn * params.car_wheelbase / 2.0 * sin
-    car.y += distance * sin + turn * params.car_wheelbase / 2.0 * cos
+    car.x += distance * cos - turn * params.car.wheelbase / 2.0 * sin
+    car.y += distance * sin + turn * params.car.wheelbase / 2.0 * cos
     car.heading += turn
 
 
@@ -149,10 +149,10 @@ def _move(car: CarState, commands: Array, params: Params) -> None:
 def _touches_cone(car: CarState, course: Course, params: Params) -> bool:
     for cone in range(course.cone_count):
         dx, dy = course.cones[cone, 0] - car.x, course.cones[cone, 1] - car.y
-        reach = course.cones[cone, 2] + params.random_cone_margin
-        if max(abs(dx), abs(dy)) < (params.car_length + params.car_width) / 2 + reach:
+        reach = course.cones[cone, 2] + params.randomisation.cone_margin
+        if max(abs(dx), abs(dy)) < (params.car.length + params.car.width) / 2 + reach:
             ahead, left = to_frame(dx, dy, math.cos(car.heading), math.sin(car.heading))
-            if box_distance(ahead, left, params.car_length / 2, params.car_width / 2) < reach:
+            if box_distance(ahead, left, params.car.length / 2, params.car.width / 2) < reach:
                 return True
     return False
 
@@ -217,8 +217,8 @@ def _threat(car: CarState, course: Course, params: Params) -> float:
     worst = 0.0
     for cone in range(course.cone_count):
         gap = track.between(course, car.along, course.cone_places[cone, 0])
-        if -params.car_length / 2 < gap < _WARY_M:
-            clear = params.car_width / 2 + course.cones[cone, 2] + _BERTH_M
+        if -params.car.length / 2 < gap < _WARY_M:
+            clear = params.car.width / 2 + course.cones[cone, 2] + _BERTH_M
             squarely = 1.0 - abs(car.offset - course.cone_places[cone, 1]) / clear
             worst = max(worst, squarely * min(1.0, 1.5 * (1.0 - gap / _WARY_M)))
     return worst

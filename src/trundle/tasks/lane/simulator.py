@@ -203,12 +203,11 @@ def _params(config: LaneConfig, randomisation: Randomisation) -> Array:
         )
     dip = math.radians(lens.pitch_deg - 3) + math.atan(50 / (1.05 * lens.focal_px))
     seen_at = lens.forward + 1.1 * lens.height / math.tan(max(dip, 0.1))  # Row 110, at its farthest.
-    settings = config.model_dump() | {"random": randomisation.model_dump()}
-    values = {name.replace(".", "_"): value for name, value in flatten(settings).items()} | {
+    values = {name.replace(".", "_"): value for name, value in flatten(config.model_dump()).items()} | {
         "start_along": -1.0 if config.start.along is None else config.start.along,
         "max_steering": math.radians(car.max_steering_deg),
         "line_reach": 3.0 if config.looks == "wild" else 0.2 + 1.7 * max(seen_at, 0.1),
         "donkey_reward": config.reward == "donkey",
         "true_features": config.observation == "geometry",
     }
-    return records.one(Params, **values)
+    return records.one(Params, car=car, randomisation=randomisation, **values)

@@ -3,6 +3,7 @@
 from trundle.core import records
 from trundle.core.portable import Array
 from trundle.sensors.camera.truth import NoisyPose
+from trundle.tasks.lane.config import Car, Randomisation
 
 
 class CarState(NoisyPose):
@@ -35,15 +36,8 @@ class CarState(NoisyPose):
 class Params(records.Record):
     """`LaneConfig` with underscores for dots, and a few values that follow from it."""
 
-    car_length: float
-    car_width: float
-    car_wheelbase: float
-    car_acceleration: float
-    car_top_speed: float
-    car_grip: float
-    car_steering_trim: float
-    car_dead_band: float
-    car_delay_s: float
+    car: Car
+    randomisation: Randomisation  # all 0 outside training
     start_along: float  # negative for anywhere
     start_offset: Array = records.array(2)
     start_askew_deg: Array = records.array(2)
@@ -53,12 +47,6 @@ class Params(records.Record):
     cones_apart: float
     cones_blocking: int
     cones_blocking_within: float
-    random_starts: float  # these six are `Randomisation`'s in training, and otherwise 0
-    random_delay_s: float
-    random_steering_trim: float
-    random_power: float
-    random_cones: int
-    random_cone_margin: float
     lane_offset: float
     max_cte: float
     min_speed: float

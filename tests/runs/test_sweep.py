@@ -2,6 +2,8 @@ import csv
 import os
 import runpy
 import signal
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,7 +27,6 @@ here, calls = pathlib.Path(__file__).parent, iter(range(10**9))
 @trundle.reward_term
 def harmless(state):
     print("chatter on stdout")
-    assert os.path.samestat(os.fstat(0), os.stat(os.devnull))  # On Windows, a pipe there blocks libraries that load.
     if (here / "dawdle").exists() and next(calls) > 70:
         (here / "dawdling").touch()
         time.sleep(0.02)
@@ -64,11 +65,43 @@ def test_a_sweep_survives_ctrl_c_and_failures(small, write_toml, tmp_path, spawn
     assert "2 of the runs failed" in done.code
     errors = {row["run"]: row["error"] for row in rows(out / "runs.csv")}
     assert errors.pop(first.path.name) == ""
-    assert "died with status 9" in errors.pop(second.path.name)
+    assert "process died" in errors.pop(second.path.name)
     assert "'absent' is not defined" in errors.popitem()[1]
     assert outcome(first.path)[0] == outcome(finished)[0]
     [more] = [row for row in rows(out / "runs.csv") if row["test"] == "more"]
     assert float(more["mean_reward"]) == pytest.approx(trundle.score(finished, episodes=5, seed=3).mean_reward, 1e-5)
+
+
+SCRIPT = """
+import os, trundle
+
+print("the script runs")
+before = dict(os.environ)
+assert not trundle.sweep("small.toml", out="out", jobs=1, plugins=["trouble.py"]).failures
+assert before.items() <= os.environ.items() and "PYTHONSAFEPATH" not in os.environ
+"""
+
+
+def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(small, write_toml, tmp_path, wait_until):
+    [job] = read_plan(write_toml(small(env={"terms": {"harmless": 1}})), tmp_path / "out").jobs
+    (tmp_path / "trouble.py").write_text(TROUBLE + "\n(here / os.environ['TRUNDLE_THREADS']).touch()")
+    (tmp_path / "pickle.py").write_text("raise SystemExit('a file in the working folder was run')")
+    (tmp_path / "scripts").mkdir()
+    (tmp_path / "scripts" / "unguarded.py").write_text(SCRIPT)
+    options = {"cwd": tmp_path, "env": os.environ | {"TRUNDLE_THREADS": "2"}, "text": True}
+    command = [sys.executable, "scripts/unguarded.py"]
+
+    (tmp_path / "dawdle").touch()
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, **options)
+    wait_until((tmp_path / "dawdling").exists, process)
+    process.kill()
+    process.communicate(timeout=120)  # The worker holds this pipe until it has left.
+    assert job.folder.checkpoints() and not job.folder.finished()
+
+    (tmp_path / "dawdle").unlink()
+    assert subprocess.check_output(command, **options) == "the script runs\n"
+    assert job.folder.finished()
+    assert (tmp_path / "2").exists()  # A lone run has all the threads.
 
 
 def test_finished_runs_are_skipped_and_never_taken_for_others(small, write_toml, finished, tmp_path, monkeypatch):
@@ -209,4 +242,5 @@ def test_rewards_compare_though_a_run_was_scored_by_its_own_weights(small, write
     as_trained = trundle.score(job.folder.path, episodes=3, env=settings["env"]).to_json()
     job.folder.write_result(job.folder.read_result()["best_step"], as_trained)
     again = {test: score["mean_reward"] for test, score in collect(job, {}, None).scores.items()}
-    assert again == pytest.approx(expected, rel=1e-4) and as_trained["mean_reward"] < 2 * expected["test"]
+    assert again == pytest.approx(expected, rel=1e-4)
+    assert as_trained["mean_reward"] < expected["test"]  # Its own weights do charge more.

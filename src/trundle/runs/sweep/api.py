@@ -51,7 +51,8 @@ def sweep(
         load_plugin(plugin)
     path = Path("runs", Path(file).stem) if out is None else Path(out)
     plan = read_plan(Path(file), path)
-    execute: Executor = partial(train_locally, plugins=plugins, workers=jobs or threads.available())
+    cores = threads.available()
+    execute: Executor = partial(train_locally, plugins=plugins, workers=jobs or cores, threads=cores)
     if ray is not None:
         from trundle.runs.sweep.ray import train_on_ray
 

@@ -1,15 +1,15 @@
-"""A sweep's worker process: trains the runs that arrive as JSON lines, and answers each with an error or null."""
+"""What a sweep's worker processes run."""
 
-import contextlib
 import gc
-import json
 import os
 import signal
 import sys
 import threading
+import time
 import traceback
 import warnings
-from queue import SimpleQueue
+from collections.abc import Sequence
+from multiprocessing.connection import wait
 from typing import Any
 
 from trundle.core.errors import UserError
@@ -34,28 +34,25 @@ def attempt(**settings: Any) -> str | None:
     return None
 
 
-def _listen(pipe: int, requests: SimpleQueue[Any]) -> None:
-    with os.fdopen(pipe) as lines:
-        for line in lines:
-            requests.put(json.loads(line))
-    # The sweep has ended or died. Training saves first: on Windows, `os.kill` would run no handler.
-    signal.raise_signal(signal.SIGTERM)
+def attempt_or_exit(settings: dict[str, Any]) -> str | None:
+    """`attempt` in a local worker, which must not go back to wait for a sweep that may be gone."""
+    try:
+        return attempt(**settings)
+    except (KeyboardInterrupt, SystemExit):
+        os._exit(1)
 
 
-def _serve(plugins: list[str]) -> None:
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # Whatever an environment prints must not be taken for an answer.
-    # On Windows, loading a library or starting a process waits for any read of the standard input to end.
-    pipe = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    requests: SimpleQueue[Any] = SimpleQueue()
-    threading.Thread(target=_listen, args=[pipe, requests], daemon=True).start()
+def _stop_with_sweep(lifeline: Any) -> None:
+    wait([lifeline])  # Nothing is sent: it closes when the sweep ends or dies.
+    while True:  # Training saves first, and passes over a signal that comes in its last update.
+        signal.raise_signal(signal.SIGTERM)  # On Windows, `os.kill` would run no handler.
+        time.sleep(1)
+
+
+def prepare(plugins: Sequence[str], lifeline: Any) -> None:
+    """Set up a local worker."""
+    os.dup2(2, 1)  # The standard output is for the sweep's result, whatever an environment prints.
+    signal.signal(signal.SIGINT, lambda *_: None)  # The sweep answers Ctrl-C, and training has its own handler.
+    threading.Thread(target=_stop_with_sweep, args=[lifeline], daemon=True).start()
     for plugin in plugins:
         load_plugin(plugin)
-    while True:
-        print(json.dumps(attempt(**requests.get())), file=answers, flush=True)
-
-
-if __name__ == "__main__":
-    with contextlib.suppress(KeyboardInterrupt):
-        _serve(sys.argv[1:])

@@ -1,10 +1,11 @@
-"""Line charts laid out for the pages' inline SVG, which costs milliseconds where Matplotlib costs seconds."""
+"""Line charts laid out for the pages' inline SVG, which costs milliseconds where Matplotlib's drawing costs seconds."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from trundle.core.portable import Array
 
@@ -43,19 +44,13 @@ def mean_line(label: str, lines: Sequence[Line]) -> Line:
 
 def short(number: float) -> str:
     """1500000 as "1.5M"."""
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e4, "k")):
-        if abs(number) >= size:
-            return f"{number / (1e3 if suffix == 'k' else size):.4g}{suffix}"
-    return f"{number + 0.0:.4g}"
+    return EngFormatter(sep="")(number) if abs(number) >= 1e4 else f"{number + 0.0:.4g}"
 
 
 def ticks(low: float, high: float) -> Array:
     """A few round numbers, from at most `low` to at least `high`."""
-    if high - low <= 1e-6 * max(abs(low), abs(high), 1e-6):
-        low, high = low - (abs(low) or 1.0) / 2, high + (abs(high) or 1.0) / 2
-    power = 10.0 ** math.floor(math.log10((high - low) / 4))
-    gap = next(power * times for times in (1, 2, 2.5, 5, 10) if (high - low) / (power * times) <= 4.0001)
-    return np.arange(math.floor(low / gap + 1e-9), math.ceil(high / gap - 1e-9) + 1) * gap
+    locator = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10])
+    return np.asarray(locator.tick_values(*locator.nonsingular(low, high)))
 
 
 def chart(title: str, lines: Sequence[Line], share: bool = False) -> dict[str, Any] | None:

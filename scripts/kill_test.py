@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the moments")
     args = parser.parse_args()
     warnings.filterwarnings("ignore", ".* holds no run to resume")
-    chance, places, identical = random.Random(args.seed), Counter[str](), 0
+    rng, places, identical = random.Random(args.seed), Counter[str](), 0
     cases = [{"task": task, "algo": algo, **SMALL} for task in args.tasks for algo in args.algos]
     cases = [case | {"env": {}} if case["task"] == "waypoints" else case for case in cases]  # It has no pool.
     with tempfile.TemporaryDirectory() as scratch:
@@ -102,7 +102,7 @@ def main() -> None:
             for number in range(index, args.kills, len(cases)):
                 moment, place = MOMENTS[number // len(cases) % len(MOMENTS)], None
                 while place is None:
-                    delay_s = chance.uniform(0, whole_s if moment == "at any time" else training_s)
+                    delay_s = rng.uniform(0, whole_s if moment == "at any time" else training_s)
                     place = kill(folder := next(folders), settings, delay_s, moment == "in a checkpoint")
                 start(folder, settings).join()
                 found = fingerprint(folder) if folder.finished() else {}

@@ -86,7 +86,7 @@ def passes(sizes: list[int]) -> tuple[int, int]:
 
 
 def _iterations(learner: Learner, counter: str = "steps") -> Work:
-    while not learner.iterate():  # SAC gives no figures during its warm-up.
+    while not learner.iterate():  # SAC gives no metrics during its warm-up.
         pass
 
     def iterate() -> int:

@@ -1,4 +1,4 @@
-"""Rates, taken in turns so that a machine's changing mood falls on every contender alike."""
+"""Rates, taken in turns so that changes in the machine's load fall on every contender alike."""
 
 import statistics
 import time

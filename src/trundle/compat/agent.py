@@ -1,4 +1,4 @@
-"""The original's agent. The update is `learn.sac_update`, run on users' own networks, buffer and optimisers."""
+"""The original's agent. The update is `learn.sac.update`, run on users' own networks, buffer and optimisers."""
 
 import math
 from copy import deepcopy
@@ -21,7 +21,7 @@ from trundle.learn.checkpoint import load_checkpoint, save_checkpoint
 from trundle.learn.export import trace
 from trundle.learn.learner import check_weights
 from trundle.learn.sac.replay import Batch
-from trundle.learn.sac.update import Autograd, Descent, update
+from trundle.learn.sac.update import Autograd, OptimiserSteps, update
 from trundle.learn.spaces import action_bounds
 
 _FIGURES = ("q_loss", "actor_loss", "alpha_loss", "q", "alpha")
@@ -170,9 +170,9 @@ class SAC_Agent(Movable):
         if self.buffer_len < max(self.batch_size, self.update_after):
             return dict.fromkeys(_FIGURES)
         (modules, optimisers), log_alpha = self._networks, self.log_alpha.item()
-        figures, errors = update(
+        metrics, errors = update(
             _Engine(modules["actor"], modules["critic"], modules["target"], None if self.use_per else self.q_loss),
-            Descent(self._descend_critic, optimisers["actor"].step, self._descend_alpha),
+            OptimiserSteps(self._step_critic, optimisers["actor"].step, self._step_alpha),
             self.log_alpha,
             self._batch(self.replay_memory(self.batch_size, **kwargs)),
             np.empty((2, 0)),
@@ -188,8 +188,8 @@ class SAC_Agent(Movable):
                     group["lr"] = optimiser.defaults["lr"] * max(
                         1 - 0.9 * self.learn_counter / self.lr_decay_period, 0.1
                     )
-        alpha_loss = log_alpha * (figures.entropy - self.target_entropy) if self.adaptive_alpha else None
-        values = figures.critic_loss, figures.actor_loss, alpha_loss, figures.value, self.alpha
+        alpha_loss = log_alpha * (metrics.entropy - self.target_entropy) if self.adaptive_alpha else None
+        values = metrics.critic_loss, metrics.actor_loss, alpha_loss, metrics.value, self.alpha
         return dict(zip(_FIGURES, values, strict=True))
 
     def _batch(self, sample: dict[str, Any]) -> Batch:
@@ -203,12 +203,12 @@ class SAC_Agent(Movable):
         # Twice the weight: the original adds the two critics' losses, where the engine takes their mean.
         return Batch(sample["s"], sample["a"].flatten(1), reward, sample["s_"], self.gamma * (1 - done), 2 * weight)
 
-    def _descend_critic(self) -> None:
+    def _step_critic(self) -> None:
         if not nn.utils.clip_grad_norm_(self.q_critic.parameters(), self.grad_clip or math.inf).isfinite():
             raise UserError("The loss became NaN or infinite; check the stored transitions, or lower lr_critic.")
         self._networks.optimisers["critic"].step()
 
-    def _descend_alpha(self) -> None:
+    def _step_alpha(self) -> None:
         if self.adaptive_alpha:
             self._alpha_optimiser.step()
 

@@ -16,7 +16,7 @@ _BETA1 = 0.9
 
 
 @kernel
-def _length(gradient: Array) -> float:
+def _norm(gradient: Array) -> float:
     total = 0.0
     for index in range(len(gradient)):
         total += np.float64(gradient[index]) ** 2
@@ -24,13 +24,13 @@ def _length(gradient: Array) -> float:
 
 
 @kernel
-def _descend(weights: Array, gradient: Array, mean: Array, square: Array, factors: Array) -> None:
+def _adam_step(weights: Array, gradient: Array, mean: Array, square: Array, factors: Array) -> None:
     scale, rate, unbias, epsilon, share = factors[0], factors[1], factors[2], factors[3], factors[4]
     tiny = np.float32(1e-30)
     for index in range(len(weights)):
-        slope = gradient[index] * scale
-        first = mean[index] + np.float32(1 - _BETA1) * (slope - mean[index])
-        second = square[index] + share * (slope * slope - square[index])
+        scaled = gradient[index] * scale
+        first = mean[index] + np.float32(1 - _BETA1) * (scaled - mean[index])
+        second = square[index] + share * (scaled * scaled - square[index])
         # The moments of a dead unit decay into subnormal numbers, which are very slow.
         mean[index] = first if abs(first) > tiny else np.float32(0)
         square[index] = max(second, tiny)
@@ -60,24 +60,24 @@ class Adam:
         return slice(spans[0].start, spans[-1].stop)
 
     def step(self, rate: float, max_norm: float = math.inf) -> float:
-        """Descend along `gradient`, scaled down to `max_norm`, and return its length. Does not zero it."""
-        length = _length(self._arrays[1]) if self._arrays else float(self.gradient.norm())
-        if not math.isfinite(length):
+        """Descend along `gradient`, scaled down to `max_norm`, and return its norm. Does not zero it."""
+        norm = _norm(self._arrays[1]) if self._arrays else float(self.gradient.norm())
+        if not math.isfinite(norm):
             raise UserError("The loss became NaN or infinite; lower the learning rate or the reward weights.")
         self._count += 1
-        self._move(rate, min(1.0, max_norm / (length + 1e-6)))
-        return length
+        self._move(rate, min(1.0, max_norm / (norm + 1e-6)))
+        return norm
 
     def _move(self, rate: float, scale: float) -> None:
         rate, unbias = rate / (1 - _BETA1**self._count), (1 - self._beta2**self._count) ** -0.5
         if self._arrays:
             weights, gradient, mean, square = self._arrays
             factors = np.array([scale, rate, unbias, self._epsilon, 1 - self._beta2], np.float32)
-            _descend(weights, gradient, mean, square, factors)
+            _adam_step(weights, gradient, mean, square, factors)
         else:
-            slope = self.gradient * scale
-            self._mean.lerp_(slope, 1 - _BETA1)
-            self._square.lerp_(slope * slope, 1 - self._beta2)
+            scaled = self.gradient * scale
+            self._mean.lerp_(scaled, 1 - _BETA1)
+            self._square.lerp_(scaled * scaled, 1 - self._beta2)
             self.weights.addcdiv_(self._mean, self._square.sqrt() * unbias + self._epsilon, value=-rate)
 
     def state_dict(self) -> dict[str, Any]:

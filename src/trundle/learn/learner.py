@@ -52,8 +52,8 @@ class Learner(ABC):
             torch.manual_seed(seed)
             self.model: Any = self.make_model(env.single_observation_space, self.action_space, config, net)
         self.model.to(self.device)
-        self.random = np.random.default_rng(seed)
-        """The learner's only source of chance, on any device."""
+        self.rng = np.random.default_rng(seed)
+        """The learner's only source of randomness, on any device."""
         self.steps = 0
         self.seconds: dict[str, float] = defaultdict(float)
         """Wall time so far, by part: simulator, inference and update."""
@@ -66,7 +66,7 @@ class Learner(ABC):
 
     @abstractmethod
     def iterate(self) -> dict[str, float]:
-        """Collect and learn for a fraction of a second, and return figures to log, such as "loss/critic"."""
+        """Collect and learn for a fraction of a second, and return metrics to log, such as "loss/critic"."""
 
     def act(self, obs: Any) -> Array:
         """The deterministic actions for a batch of observations, within the environment's bounds."""
@@ -109,14 +109,14 @@ class Learner(ABC):
 
     def state_dict(self) -> dict[str, Any]:
         """All that an exact resume needs, apart from the environment. Subclasses add theirs."""
-        random = self.random.bit_generator.state
-        random = {**random, "state": {key: str(value) for key, value in random["state"].items()}}  # 128 bits.
-        return {"model": self.model.state_dict(), "steps": self.steps, "random": random, "obs": self.obs}
+        rng = self.rng.bit_generator.state
+        rng = {**rng, "state": {key: str(value) for key, value in rng["state"].items()}}  # 128 bits.
+        return {"model": self.model.state_dict(), "steps": self.steps, "random": rng, "obs": self.obs}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.load_weights(state["model"])
         words = {key: int(value) for key, value in state["random"]["state"].items()}
-        self.random.bit_generator.state = {**state["random"], "state": words}
+        self.rng.bit_generator.state = {**state["random"], "state": words}
         self.steps = state["steps"]
         self.obs = {name: np.array(np.asarray(part)) for name, part in state["obs"].items()}
 

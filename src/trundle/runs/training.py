@@ -37,7 +37,7 @@ class Progress:
     steps_per_s: float
     """0 until it is known."""
     validation: Row
-    """The latest validation figures, if there are any yet."""
+    """The latest validation metrics, if there are any yet."""
     saved: bool
     """Whether a checkpoint has just been written."""
     device: str
@@ -101,7 +101,7 @@ class Training:
         self._validator = task.simulate(config.env, worlds, split="validation") if worlds else None
         self.best: dict[str, Any] = {"rank": None, "step": 0, "weights": None}
         self.rows: list[Row] = []
-        self._spent = [0.0, 0.0]  # Wall and CPU seconds in earlier sittings.
+        self._spent = [0.0, 0.0]  # Wall and CPU seconds before the last resume.
         if checkpoint:
             self._restore(checkpoint)
         elif config.init:
@@ -123,7 +123,7 @@ class Training:
         with _deferred_signals() as signals:
             try:
                 self._loop(metrics, signals, on_progress)
-            except ConnectionError:  # A simulator outside the process has gone, and its steps were dear.
+            except ConnectionError:  # A simulator outside the process has gone, and its steps were costly.
                 self.folder.save_checkpoint(self.learner.steps, self._state())
                 raise
 

@@ -89,13 +89,13 @@ def backward(
     relu: bool,
     inputs: Array,
     outputs: Array,
-    slope: Array,
-    slopes: Array,
+    grad_out: Array,
+    grad_layers: Array,
     gradient: Array,
 ) -> Array:
-    """After `forward`, turn the loss's (rows, sizes[-1]) `slope` into the `gradient` of `weights`.
+    """After `forward`, backpropagate `grad_out`, the (rows, sizes[-1]) gradient by the outputs, into `gradient`.
 
-    `slopes` is `scratch`. An empty `gradient` is skipped. Returns the slope at the first layer's linear output.
+    `grad_layers` is `scratch`. An empty `gradient` is skipped. Returns the gradient by the first layer's linear output.
     """
     rows, at = len(inputs), len(weights)
     used = rows * (sizes[1:].sum() - sizes[-1])
@@ -104,7 +104,7 @@ def backward(
         at, used = at - width * (before + 1), used - rows * before
         if len(gradient):
             multiply(
-                slope.T,
+                grad_out.T,
                 _matrix(outputs, used, rows, before) if layer > 1 else inputs,
                 _matrix(gradient, at, width, before),
             )
@@ -112,27 +112,27 @@ def backward(
             bias[:] = 0.0
             for row in range(rows):
                 for unit in range(width):
-                    bias[unit] += slope[row, unit]
+                    bias[unit] += grad_out[row, unit]
         if layer > 1:
-            slope = multiply(slope, _matrix(weights, at, width, before), _matrix(slopes, used, rows, before))
-            flat, value = slopes[used : used + rows * before], outputs[used : used + rows * before]
+            grad_out = multiply(grad_out, _matrix(weights, at, width, before), _matrix(grad_layers, used, rows, before))
+            flat, value = grad_layers[used : used + rows * before], outputs[used : used + rows * before]
             if relu:
                 for index in range(len(flat)):
                     flat[index] = flat[index] if value[index] > 0 else f32(0)
             else:
                 for index in range(len(flat)):
                     flat[index] *= f32(1) - value[index] * value[index]
-    return slope
+    return grad_out
 
 
 @device
-def gather(rows: Array, picks: Array, block: Array) -> Array:
-    """The leading columns of `rows[picks]`, copied into the top of `block`."""
-    for row in range(len(picks)):
-        source, target = rows[picks[row]], block[row]
+def gather(rows: Array, indices: Array, block: Array) -> Array:
+    """The leading columns of `rows[indices]`, copied into the top of `block`."""
+    for row in range(len(indices)):
+        source, target = rows[indices[row]], block[row]
         for column in range(len(target)):
             target[column] = source[column]
-    return block[: len(picks)]
+    return block[: len(indices)]
 
 
 @kernel
@@ -162,7 +162,7 @@ class Packer:
         self.refresh()
 
     def refresh(self) -> None:
-        """Call after the running figures have changed."""
+        """Call after the running mean and variance have changed."""
         self._scaling = {}
         for name, scaler in self._scalers.items():
             size = math.prod(scaler.shape)

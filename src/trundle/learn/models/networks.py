@@ -63,7 +63,7 @@ class Scaler(nn.Module):
         return values.reshape(len(batch), -1)
 
     def update(self, batch: Array) -> None:
-        """Take a batch into the running figures (Chan's pairwise formula)."""
+        """Take a batch into the running mean and variance (Chan's pairwise formula)."""
         if not self.normalise:
             return
         mean, variance = (self.mean.new_tensor(part).view(self.shape) for part in moments(self.rows(batch)))

@@ -1,4 +1,4 @@
-"""PPO's loss and its gradient for plain MLPs, by hand. `ppo.TorchEngine` says the same with autograd."""
+"""PPO's loss and its gradient for plain MLPs, by hand. `TorchEngine` says the same with autograd."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from trundle.learn.models import dense
 from trundle.learn.models.dense import BLOCK
 from trundle.learn.ppo.config import PPOConfig
 
-_LANES = 8
+_PARTIAL_SUMS = 8
 """Partial sums of the gradient. Fixed, so that the sum's rounding does not depend on the thread count."""
 
 
@@ -30,33 +30,33 @@ class Samples(NamedTuple):
 
 
 @device
-def _actor_slope(
+def _actor_gradient(
     mean: Array,
     log_std: Array,
     samples: Samples,
-    picks: Array,
+    indices: Array,
     clip: float,
-    slope: Array,
-    std_slope: Array,
-    figures: Array,
+    grad_mean: Array,
+    grad_log_std: Array,
+    metrics: Array,
 ) -> None:
-    """The clipped objective's slope by each mean and by `log_std`, summed over samples, not averaged."""
+    """The clipped objective's gradient by each mean and by `log_std`, summed over samples, not averaged."""
     precision, offset = np.exp(-log_std), -log_std.sum() - 0.5 * math.log(math.tau) * len(log_std)
-    for row, pick in enumerate(picks):
-        log_ratio = offset - samples.log_probability[pick]
+    for row, index in enumerate(indices):
+        log_ratio = offset - samples.log_probability[index]
         for axis in range(len(log_std)):
-            slope[row, axis] = noise = (samples.action[pick, axis] - mean[row, axis]) * precision[axis]
+            grad_mean[row, axis] = noise = (samples.action[index, axis] - mean[row, axis]) * precision[axis]
             log_ratio -= 0.5 * noise * noise
-        ratio, advantage = math.exp(log_ratio), samples.advantage[pick]
+        ratio, advantage = math.exp(log_ratio), samples.advantage[index]
         free, bound = advantage * ratio, advantage * min(max(ratio, 1.0 - clip), 1.0 + clip)
         by_log_probability = 0.0 if free > bound else -free
         for axis in range(len(log_std)):
-            noise = slope[row, axis]
-            std_slope[axis] += by_log_probability * (noise * noise - 1.0)
-            slope[row, axis] = by_log_probability * noise * precision[axis]
-        figures[0] -= min(free, bound)
-        figures[2] += ratio - 1.0 - log_ratio
-        figures[3] += abs(ratio - 1.0) > clip
+            noise = grad_mean[row, axis]
+            grad_log_std[axis] += by_log_probability * (noise * noise - 1.0)
+            grad_mean[row, axis] = by_log_probability * noise * precision[axis]
+        metrics[0] -= min(free, bound)
+        metrics[2] += ratio - 1.0 - log_ratio
+        metrics[3] += abs(ratio - 1.0) > clip
 
 
 @kernel
@@ -66,61 +66,61 @@ def _differentiate(
     weights: Array,
     actor_sizes: Array,
     critic_sizes: Array,
-    setup: Array,
+    packed_config: Array,
     rows: Array,
     samples: Samples,
     minibatch: Array,
-    lanes: Array,
-    figures: Array,
+    partials: Array,
+    metrics: Array,
 ) -> None:
-    """Weights lie as log_std, actor, critic. Each lane sums the gradient over its share of the blocks."""
-    rule: Record = setup[0]
-    actions, middle = actor_sizes[-1], rule.critic_start
+    """Weights lie as log_std, actor, critic. Each of `partials` sums the gradient over its share of the blocks."""
+    config: Record = packed_config[0]
+    actions, middle = actor_sizes[-1], config.critic_start
     log_std, actor, critic = weights[:actions], weights[actions:middle], weights[middle:]
     actor_block = np.empty((BLOCK, actor_sizes[0]), np.float32)
     critic_block = np.empty((BLOCK, critic_sizes[0]), np.float32)
-    outputs, slopes = dense.scratch(actor_sizes, BLOCK), dense.scratch(actor_sizes, BLOCK)
-    mean_slope, value_slope = np.empty((BLOCK, actions), np.float32), np.empty((BLOCK, 1), np.float32)
+    outputs, grad_layers = dense.scratch(actor_sizes, BLOCK), dense.scratch(actor_sizes, BLOCK)
+    grad_mean, grad_value = np.empty((BLOCK, actions), np.float32), np.empty((BLOCK, 1), np.float32)
     spare = np.empty(len(weights), np.float32)
-    for lane in range(first, stop):
-        for start in range(lane * BLOCK, len(minibatch), len(lanes) * BLOCK):
-            picks = minibatch[start : start + BLOCK]
-            count, gradient = len(picks), lanes[lane] if start == lane * BLOCK else spare
-            gradient[:actions] = -rule.entropy * count
+    for part in range(first, stop):
+        for start in range(part * BLOCK, len(minibatch), len(partials) * BLOCK):
+            indices = minibatch[start : start + BLOCK]
+            count, gradient = len(indices), partials[part] if start == part * BLOCK else spare
+            gradient[:actions] = -config.entropy * count
 
-            inputs = dense.gather(rows, picks, critic_block)
-            value = dense.forward(critic, critic_sizes, rule.relu, inputs, outputs)
-            for row, pick in enumerate(picks):
-                error = value[row, 0] - samples.target[pick]
-                value_slope[row, 0] = 2.0 * rule.value_weight * error
-                figures[lane, 1] += error * error
+            inputs = dense.gather(rows, indices, critic_block)
+            value = dense.forward(critic, critic_sizes, config.relu, inputs, outputs)
+            for row, index in enumerate(indices):
+                error = value[row, 0] - samples.target[index]
+                grad_value[row, 0] = 2.0 * config.value_weight * error
+                metrics[part, 1] += error * error
             dense.backward(
                 critic,
                 critic_sizes,
-                rule.relu,
+                config.relu,
                 inputs,
                 outputs,
-                value_slope[:count],
-                slopes,
+                grad_value[:count],
+                grad_layers,
                 gradient[middle:],
             )
 
             if actor_sizes[0] < critic_sizes[0]:
-                inputs = dense.gather(rows, picks, actor_block)
-            mean = dense.forward(actor, actor_sizes, rule.relu, inputs, outputs)
-            _actor_slope(mean, log_std, samples, picks, rule.clip, mean_slope, gradient, figures[lane])
+                inputs = dense.gather(rows, indices, actor_block)
+            mean = dense.forward(actor, actor_sizes, config.relu, inputs, outputs)
+            _actor_gradient(mean, log_std, samples, indices, config.clip, grad_mean, gradient, metrics[part])
             dense.backward(
                 actor,
                 actor_sizes,
-                rule.relu,
+                config.relu,
                 inputs,
                 outputs,
-                mean_slope[:count],
-                slopes,
+                grad_mean[:count],
+                grad_layers,
                 gradient[actions:middle],
             )
-            if start != lane * BLOCK:
-                _add(lanes[lane], spare)
+            if start != part * BLOCK:
+                _add(partials[part], spare)
 
 
 @device
@@ -130,11 +130,11 @@ def _add(total: Array, more: Array) -> None:
 
 
 @kernel
-def _average(lanes: Array, count: int, gradient: Array) -> None:
-    for lane in range(1, len(lanes)):
-        _add(lanes[0], lanes[lane])
+def _average(partials: Array, count: int, gradient: Array) -> None:
+    for part in range(1, len(partials)):
+        _add(partials[0], partials[part])
     for index in range(len(gradient)):
-        gradient[index] = lanes[0, index] * np.float32(1.0 / count)
+        gradient[index] = partials[0, index] * np.float32(1.0 / count)
 
 
 class FusedEngine:
@@ -150,8 +150,8 @@ class FusedEngine:
         self._log_std = self._weights[: actor.start]
         self._actor = self._weights[actor], dense.sizes_of(model.actor.head)
         self._critic = self._weights[critic], dense.sizes_of(model.critic)
-        self._lanes = np.empty((_LANES, len(self._weights)), np.float32)
-        self._setup = constants(
+        self._partials = np.empty((_PARTIAL_SUMS, len(self._weights)), np.float32)
+        self._config = constants(
             critic_start=critic.start,
             relu=self._relu,
             clip=config.clip,
@@ -168,10 +168,10 @@ class FusedEngine:
     def values(self, inputs: Mapping[str, Array]) -> Array:
         return dense.predict(*self._critic, self._relu, inputs["rows"])[:, 0]
 
-    def differentiate(self, inputs: Mapping[str, Array], samples: Samples, picks: Array) -> Array:
-        lanes = self._lanes[: math.ceil(len(picks) / BLOCK)]
-        figures = np.zeros((len(lanes), 8))  # A cache line each, or the threads would fight over one.
-        network = self._weights, self._actor[1], self._critic[1], self._setup
-        split(_differentiate, len(lanes), *network, inputs["rows"], samples, picks, lanes, figures, grain=2)
-        _average(lanes, len(picks), self._gradient)
-        return figures.sum(axis=0)[:4] / len(picks)
+    def differentiate(self, inputs: Mapping[str, Array], samples: Samples, indices: Array) -> Array:
+        partials = self._partials[: math.ceil(len(indices) / BLOCK)]
+        metrics = np.zeros((len(partials), 8))  # A cache line each, or the threads would fight over one.
+        network = self._weights, self._actor[1], self._critic[1], self._config
+        split(_differentiate, len(partials), *network, inputs["rows"], samples, indices, partials, metrics, grain=2)
+        _average(partials, len(indices), self._gradient)
+        return metrics.sum(axis=0)[:4] / len(indices)

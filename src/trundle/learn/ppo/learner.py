@@ -22,7 +22,7 @@ from trundle.learn.ppo.mirror import Mirror
 from trundle.learn.soap import Soap
 from trundle.learn.spaces import named, stack
 
-FIGURES = ("loss/actor", "loss/critic", "ppo/kl", "ppo/clipped")
+METRICS = ("loss/actor", "loss/critic", "ppo/kl", "ppo/clipped")
 
 
 class ActorCritic(Model):
@@ -75,8 +75,8 @@ class TorchEngine:
             into[name][...] = obs[name]  # type: ignore[index]
         return into or dict(obs)
 
-    def _scaled(self, inputs: Mapping[str, Array], picks: Any) -> dict[str, Tensor]:
-        return self._inputs(self._inputs.tensors({name: part[picks] for name, part in inputs.items()}))
+    def _scaled(self, inputs: Mapping[str, Array], indices: Any) -> dict[str, Tensor]:
+        return self._inputs(self._inputs.tensors({name: part[indices] for name, part in inputs.items()}))
 
     @torch.no_grad()
     def policy(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
@@ -91,14 +91,14 @@ class TorchEngine:
         parts = [self._model.value(self._scaled(inputs, slice(at, at + size))) for at in range(0, count, size)]
         return torch.cat(parts).cpu().numpy()
 
-    def differentiate(self, inputs: Mapping[str, Array], samples: Samples, picks: Array) -> Array:
-        """Write the loss's gradient on the minibatch `picks` to the optimiser, and return `FIGURES`."""
+    def differentiate(self, inputs: Mapping[str, Array], samples: Samples, indices: Array) -> Array:
+        """Write the loss's gradient on the minibatch `indices` to the optimiser, and return `METRICS`."""
         config, device = self._config, self._optimiser.weights.device
         action, old_log_probability, advantage, target = (
-            torch.as_tensor(part[picks], device=device) for part in samples
+            torch.as_tensor(part[indices], device=device) for part in samples
         )
         self._model.train()
-        scaled = self._scaled(inputs, picks)
+        scaled = self._scaled(inputs, indices)
         mean, log_std = self._model.actor(scaled)
         log_ratio = log_probability((action - mean) / log_std.exp(), log_std) - old_log_probability
         ratio = log_ratio.exp()
@@ -153,14 +153,14 @@ class PPO(Learner):
         rate = config.learning_rate * (max(1 - self.steps / config.steps, 0.0) if config.anneal else 1.0)
         inputs = {name: part.reshape(-1, *part.shape[2:]) for name, part in self._inputs.items()}
         with one_blas_thread():
-            samples, seen, figures = self._collect(inputs)
+            samples, seen, metrics = self._collect(inputs)
             with self.timing("update"), torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(self.steps)  # So that dropout repeats in a resumed run.
-                figures |= self._update(inputs, samples, rate)
+                metrics |= self._update(inputs, samples, rate)
                 # Only now, so that the update sees the inputs just as the rollout's policy saw them.
                 self.model.actor.inputs.update(seen)
                 self.engine.refresh()
-        return figures
+        return metrics
 
     def _values(self, inputs: Mapping[str, Array]) -> Array:
         return self.engine.values(inputs) * float(self.model.return_spread) + float(self.model.return_mean)
@@ -168,9 +168,9 @@ class PPO(Learner):
     def _collect(self, inputs: Mapping[str, Array]) -> tuple[Samples, list[dict[str, Array]], dict[str, float]]:
         """Run the policy for a horizon. Also returns a few raw observations, for the input scaling."""
         config, size = self.config, (self.config.horizon, self.env.num_envs)
-        noise = self.random.standard_normal((*size, self.model.actor.actions), np.float32)
+        noise = self.rng.standard_normal((*size, self.model.actor.actions), np.float32)
         actions, log_stds = np.empty_like(noise), np.empty_like(noise)
-        rewards, ended, cut_short = np.empty(size, np.float32), np.empty(size, bool), np.empty(size, bool)
+        rewards, ended, timed_out = np.empty(size, np.float32), np.empty(size, bool), np.empty(size, bool)
         seen, finals, to_reflect = [], [], []
         for step in range(config.horizon):
             to_reflect += [self.obs] if self._mirror else []
@@ -182,9 +182,9 @@ class PPO(Learner):
                 mean, log_std = self.engine.policy(stored)
                 actions[step], log_stds[step] = mean + np.exp(log_std) * noise[step], log_std
             rewards[step], terminated, truncated, info = self.step_env(actions[step])
-            ended[step], cut_short[step] = terminated | truncated, truncated & ~terminated
+            ended[step], timed_out[step] = terminated | truncated, truncated & ~terminated
             if "final_obs" in info:
-                finals += list(info["final_obs"][cut_short[step]])
+                finals += list(info["final_obs"][timed_out[step]])
 
         with self.timing("inference"):
             if self._mirror:
@@ -193,7 +193,7 @@ class PPO(Learner):
             values = np.concatenate([self._values(rollout), self._values(self.engine.encode(self.obs))])
             values = values.reshape(-1, size[1])
             if finals:
-                rewards[cut_short] += config.gamma * self._values(self.engine.encode(stack(finals)))
+                rewards[timed_out] += config.gamma * self._values(self.engine.encode(stack(finals)))
         advantage = advantages(rewards, values, ended, config.gamma, config.gae_lambda).ravel()
         returns = advantage + values[:-1].ravel()
         self.model.rescale_returns(returns, share=max(0.05, len(returns) / self.steps))
@@ -216,19 +216,19 @@ class PPO(Learner):
             self.engine.encode(mirror.observations(steps[step]), into)
 
     def _update(self, inputs: Mapping[str, Array], samples: Samples, rate: float) -> dict[str, float]:
-        count, figures = len(samples.target), []
+        count, metrics = len(samples.target), []
         if self._mirror:
             images = samples._replace(action=self._mirror.reflect("action", samples.action))
             samples = Samples(*map(np.concatenate, zip(samples, images, strict=True)))
-            sides = self.random.integers(0, 2, count)
+            sides = self.rng.integers(0, 2, count)
         for epoch in range(self.config.epochs):
-            order = self.random.permutation(count)
+            order = self.rng.permutation(count)
             if self._mirror:  # Each step takes turns with its image, so an epoch costs no more.
                 order += count * ((sides[order] + epoch) % 2)
-            for picks in np.array_split(order, max(count // self.config.minibatch, 1)):
-                figures.append(self.engine.differentiate(inputs, samples, picks))
+            for indices in np.array_split(order, max(count // self.config.minibatch, 1)):
+                metrics.append(self.engine.differentiate(inputs, samples, indices))
                 self.optimiser.step(rate, self.config.max_grad_norm)
-        return dict(zip(FIGURES, np.mean(figures, axis=0).tolist(), strict=True))
+        return dict(zip(METRICS, np.mean(metrics, axis=0).tolist(), strict=True))
 
     def load_weights(self, weights: dict[str, Any]) -> None:
         super().load_weights(weights)

@@ -1,4 +1,4 @@
-"""The gradients of SAC's losses for plain MLPs, by hand. `sac_update.Autograd` says the same with autograd."""
+"""The gradients of SAC's losses for plain MLPs, by hand. `update.Autograd` says the same with autograd."""
 
 import math
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ class _Networks(NamedTuple):
 
 
 @device
-def _act(nets: _Networks, inputs: Array, noise: Array, outputs: Array, joined: Array) -> tuple[Array, Array]:
+def _sample_actions(nets: _Networks, inputs: Array, noise: Array, outputs: Array, joined: Array) -> tuple[Array, Array]:
     """Draw actions into the last columns of `joined`. Returns the actor's outputs and the log densities."""
     head = dense.forward(nets.actor, nets.actor_sizes, nets.relu, inputs, outputs)
     actions, log_density = noise.shape[1], np.zeros(len(noise))
@@ -69,12 +69,12 @@ def _critic_gradient(
 ) -> None:
     """Write each block's share of the gradient to `gradients[block]`, and (2, batch) `errors`."""
     sizes, relu = nets.critic_sizes, nets.relu
-    outputs, slopes = dense.scratch(nets.actor_sizes, nets.block), dense.scratch(sizes, nets.block)
+    outputs, grad_layers = dense.scratch(nets.actor_sizes, nets.block), dense.scratch(sizes, nets.block)
     for block in range(first, stop):
         start, end = block * nets.block, (block + 1) * nets.block
         now, ahead = batch.obs[start:end], batch.next_obs[start:end]
-        log_density = _act(nets, _actor_inputs(nets, ahead), noise[start:end], outputs, ahead)[1]
-        least, slope = np.full(len(now), np.inf), np.empty((len(now), 1), np.float32)
+        log_density = _sample_actions(nets, _actor_inputs(nets, ahead), noise[start:end], outputs, ahead)[1]
+        least, grad_out = np.full(len(now), np.inf), np.empty((len(now), 1), np.float32)
         for twin in range(2):
             value = dense.forward(nets.targets[twin], sizes, relu, ahead, outputs)
             for row in range(len(now)):
@@ -85,27 +85,27 @@ def _critic_gradient(
                 at = start + row
                 target = batch.reward[at] + batch.discount[at] * (least[row] - temperature * log_density[row])
                 errors[twin, at] = value[row, 0] - target
-                slope[row, 0] = batch.weight[at] * errors[twin, at] / len(noise)
-            dense.backward(nets.critics[twin], sizes, relu, now, outputs, slope, slopes, gradients[block, twin])
+                grad_out[row, 0] = batch.weight[at] * errors[twin, at] / len(noise)
+            dense.backward(nets.critics[twin], sizes, relu, now, outputs, grad_out, grad_layers, gradients[block, twin])
 
 
 @device
-def _keep_rows(sizes: Array, outputs: Array, rows: int, picks: Array, kept: Array) -> None:
-    """Lay out `kept` as `dense.forward` would have laid out `outputs` for the rows `picks` alone."""
+def _keep_rows(sizes: Array, outputs: Array, rows: int, indices: Array, kept: Array) -> None:
+    """Lay out `kept` as `dense.forward` would have laid out `outputs` for the rows `indices` alone."""
     before = 0
     for width in sizes[1:-1]:
         source = outputs[rows * before : rows * (before + width)].reshape(rows, width)
-        target = kept[len(picks) * before : len(picks) * (before + width)].reshape(len(picks), width)
-        dense.gather(source, picks, target)
+        target = kept[len(indices) * before : len(indices) * (before + width)].reshape(len(indices), width)
+        dense.gather(source, indices, target)
         before += width
 
 
 @device
-def _judge(nets: _Networks, joined: Array, actions: int) -> tuple[Array, Array]:
-    """The lesser critic's value of each row, and its (rows, actions) slope by the action."""
+def _min_q(nets: _Networks, joined: Array, actions: int) -> tuple[Array, Array]:
+    """The lesser critic's value of each row, and its (rows, actions) gradient by the action."""
     sizes, rows = nets.critic_sizes, len(joined)
     outputs = dense.scratch(sizes, rows), dense.scratch(sizes, rows)
-    kept, slopes = dense.scratch(sizes, rows), dense.scratch(sizes, rows)
+    kept, grad_layers = dense.scratch(sizes, rows), dense.scratch(sizes, rows)
     least, lesser = np.full(rows, np.inf), np.zeros(rows, np.int64)
     for twin in range(2):
         value = dense.forward(nets.critics[twin], sizes, nets.relu, joined, outputs[twin])
@@ -114,17 +114,19 @@ def _judge(nets: _Networks, joined: Array, actions: int) -> tuple[Array, Array]:
                 least[row], lesser[row] = value[row, 0], twin
     by_action, ones = np.empty((rows, actions), np.float32), np.ones((rows, 1), np.float32)
     for twin in range(2):  # Each row goes back through its lesser critic alone.
-        weights, picks = nets.critics[twin], np.nonzero(lesser == twin)[0]
-        _keep_rows(sizes, outputs[twin], rows, picks, kept)
-        count = len(picks)
-        by_unit = dense.backward(weights, sizes, nets.relu, joined[:count], kept, ones[:count], slopes, weights[:0])
+        weights, indices = nets.critics[twin], np.nonzero(lesser == twin)[0]
+        _keep_rows(sizes, outputs[twin], rows, indices, kept)
+        count = len(indices)
+        by_unit = dense.backward(
+            weights, sizes, nets.relu, joined[:count], kept, ones[:count], grad_layers, weights[:0]
+        )
         for axis in range(actions):
             column = weights[sizes[0] - actions + axis : sizes[0] * sizes[1] : sizes[0]].copy()
             for row in range(count):
                 total = np.float32(0)
                 for unit in range(len(column)):
                     total += by_unit[row, unit] * column[unit]
-                by_action[picks[row], axis] = total
+                by_action[indices[row], axis] = total
     return least, by_action
 
 
@@ -141,30 +143,30 @@ def _actor_gradient(
 ) -> None:
     """Write each block's share of the gradient, and its sums of value and entropy."""
     actions, sizes = noise.shape[1], nets.actor_sizes
-    outputs, slopes = dense.scratch(sizes, nets.block), dense.scratch(sizes, nets.block)
+    outputs, grad_layers = dense.scratch(sizes, nets.block), dense.scratch(sizes, nets.block)
     for block in range(first, stop):
         start, end = block * nets.block, (block + 1) * nets.block
         joined, drawn = rows[start:end], noise[start:end]
         inputs = _actor_inputs(nets, joined)
-        head, log_density = _act(nets, inputs, drawn, outputs, joined)
-        value, by_action = _judge(nets, joined, actions)
-        slope = np.zeros((len(joined), 2 * actions), np.float32)
+        head, log_density = _sample_actions(nets, inputs, drawn, outputs, joined)
+        value, by_action = _min_q(nets, joined, actions)
+        grad_out = np.zeros((len(joined), 2 * actions), np.float32)
         for row in range(len(joined)):
             for axis in range(actions):
                 action, log_std = joined[row, axis - actions], head[row, actions + axis]
                 by_mean = 2.0 * temperature * action - by_action[row, axis] * (1.0 - action * action)
-                slope[row, axis] = by_mean / len(noise)
+                grad_out[row, axis] = by_mean / len(noise)
                 if _LEAST_LOG_STD <= log_std <= _GREATEST_LOG_STD:
                     by_log_std = by_mean * math.exp(log_std) * drawn[row, axis] - temperature
-                    slope[row, actions + axis] = by_log_std / len(noise)
-        dense.backward(nets.actor, sizes, nets.relu, inputs, outputs, slope, slopes, gradients[block])
+                    grad_out[row, actions + axis] = by_log_std / len(noise)
+        dense.backward(nets.actor, sizes, nets.relu, inputs, outputs, grad_out, grad_layers, gradients[block])
         sums[block, 0], sums[block, 1] = value.sum(), -log_density.sum()
 
 
 @kernel
-def _follow(follower: Array, leader: Array, share: Any) -> None:
-    for index in range(len(follower)):
-        follower[index] += share * (leader[index] - follower[index])
+def _polyak_update(target: Array, source: Array, tau: Any) -> None:
+    for index in range(len(target)):
+        target[index] += tau * (source[index] - target[index])
 
 
 class FusedEngine:
@@ -221,4 +223,4 @@ class FusedEngine:
         return value, entropy
 
     def move_targets(self, tau: float) -> None:
-        _follow(self._nets.targets.ravel(), self._nets.critics.ravel(), np.float32(tau))
+        _polyak_update(self._nets.targets.ravel(), self._nets.critics.ravel(), np.float32(tau))

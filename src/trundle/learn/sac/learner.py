@@ -1,4 +1,4 @@
-"""Soft actor-critic: collecting experience and replaying it. The update itself is in `sac_update`."""
+"""Soft actor-critic: collecting experience and replaying it. The update itself is in `update`."""
 
 import copy
 import math
@@ -21,10 +21,10 @@ from trundle.learn.models.networks import Actor, mlp
 from trundle.learn.sac.config import SACConfig
 from trundle.learn.sac.fused import FusedEngine
 from trundle.learn.sac.replay import Batch, PrioritisedReplay, Replay
-from trundle.learn.sac.update import Autograd, Descent, Figures, TwinCritic, update
+from trundle.learn.sac.update import Autograd, Metrics, OptimiserSteps, TwinCritic, update
 from trundle.learn.spaces import named, stack
 
-FIGURES = ("loss/critic", "loss/actor", "sac/value", "sac/entropy", "sac/temperature")
+METRICS = ("loss/critic", "loss/actor", "sac/value", "sac/entropy", "sac/temperature")
 _UPDATES = 16
 """About this many make one call of `iterate`."""
 
@@ -63,7 +63,7 @@ class TorchEngine(Autograd):
 
     @torch.no_grad()
     def policy(self, obs: Mapping[str, Array]) -> tuple[Array, Array]:
-        """As the exported policy acts: without dropout, and with a batch norm's running figures."""
+        """As the exported policy acts: without dropout, and with a batch norm's running statistics."""
         mean, log_std = self._actor.eval()(self._scaled(obs))
         self._actor.train()
         return mean.cpu().numpy(), log_std.cpu().numpy()
@@ -107,21 +107,21 @@ class SAC(Learner):
         return self.model.actor.command(torch.as_tensor(mean, device=self.device)).cpu().numpy()
 
     def iterate(self) -> dict[str, float]:
-        config, figures, seen = self.config, [], []
+        config, metrics, seen = self.config, [], []
         rounds = min(math.ceil(_UPDATES / (config.updates_per_step * self.env.num_envs)), 64)
         with one_blas_thread():
             for _ in range(rounds):
                 seen.append(self._collect())
                 with self.timing("update"):
                     while self.updates < int((self.steps - config.warmup) * config.updates_per_step):
-                        figures.append(self._learn())
+                        metrics.append(self._learn())
                 if self.steps >= config.steps > self.steps - self.env.num_envs:
                     break
         with self.timing("update"):
             seen = seen[:: math.ceil(len(seen) * self.env.num_envs / 256)]
             self.model.actor.inputs.update(seen)
             self.engine.refresh()
-        return dict(zip(FIGURES, np.mean(figures, axis=0).tolist(), strict=True)) if figures else {}
+        return dict(zip(METRICS, np.mean(metrics, axis=0).tolist(), strict=True)) if metrics else {}
 
     def _collect(self) -> dict[str, Array]:
         """Take and store one step in every world. Returns the observations acted on."""
@@ -129,35 +129,35 @@ class SAC(Learner):
         with self.timing("inference"):
             # No random warm-up is needed: a new actor's actions are close to uniform.
             mean, log_std = self.engine.policy(obs)
-            action = np.tanh(mean + np.exp(log_std) * self.random.standard_normal(mean.shape, np.float32))
+            action = np.tanh(mean + np.exp(log_std) * self.rng.standard_normal(mean.shape, np.float32))
         reward, terminated, truncated, info = self.step_env(action)
         next_obs = self.obs
-        if (cut_short := truncated & ~terminated).any():
+        if (timed_out := truncated & ~terminated).any():
             next_obs = {name: part.copy() for name, part in self.obs.items()}
-            for name, final in stack(info["final_obs"][cut_short]).items():
-                next_obs[name][cut_short] = final
+            for name, final in stack(info["final_obs"][timed_out]).items():
+                next_obs[name][timed_out] = final
         self.replay.add(obs, action, reward, next_obs, terminated)
         return obs
 
-    def _learn(self) -> Figures:
+    def _learn(self) -> Metrics:
         config, actions = self.config, self.model.actor.actions
         to_go = max(1 - self.steps / config.steps, 0.0)
         rate = config.learning_rate * (to_go if config.anneal else 1.0)
         slots, weights = self.replay.draw(
-            config.batch, self.random, correction=1 - to_go * (1 - config.priority_correction)
+            config.batch, self.rng, correction=1 - to_go * (1 - config.priority_correction)
         )
-        figures, errors = update(
+        metrics, errors = update(
             self.engine,
-            Descent(**{name: partial(adam.step, rate) for name, adam in self.optimisers.items()}),
+            OptimiserSteps(**{name: partial(adam.step, rate) for name, adam in self.optimisers.items()}),
             self.model.log_temperature,
             self.engine.prepare(self.replay.batch(slots, weights, config.gamma, config.n_step)),
-            self.random.standard_normal((2, config.batch, actions), np.float32),
+            self.rng.standard_normal((2, config.batch, actions), np.float32),
             config.target_entropy * actions,
             config.tau,
         )
         self.replay.prioritise(slots, errors)
         self.updates += 1
-        return figures
+        return metrics
 
     def load_weights(self, weights: dict[str, Any]) -> None:
         super().load_weights(weights)

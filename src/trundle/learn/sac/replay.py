@@ -123,12 +123,12 @@ class Replay:
     def _mark(self, slots: Array, flags: Array) -> None:
         self._flag[slots] = flags
 
-    def draw(self, count: int, random: np.random.Generator, correction: float = 1.0) -> tuple[Array, Array]:
+    def draw(self, count: int, rng: np.random.Generator, correction: float = 1.0) -> tuple[Array, Array]:
         """Slots of `count` stored transitions, and their importance weights."""
         assert self._used, "The replay buffer is empty."
-        slots = random.integers(self._used, size=count)
+        slots = rng.integers(self._used, size=count)
         while len(again := np.flatnonzero(self._flag[slots] == _NO_STEP)):
-            slots[again] = random.integers(self._used, size=len(again))
+            slots[again] = rng.integers(self._used, size=len(again))
         return slots, np.ones(count, np.float32)
 
     def batch(self, slots: Array, weights: Array, gamma: float, steps: int = 1) -> Batch:
@@ -225,9 +225,9 @@ class PrioritisedReplay(Replay):
         super()._mark(slots, flags)
         self._set(slots, self._greatest * (flags != _NO_STEP))
 
-    def draw(self, count: int, random: np.random.Generator, correction: float = 1.0) -> tuple[Array, Array]:
+    def draw(self, count: int, rng: np.random.Generator, correction: float = 1.0) -> tuple[Array, Array]:
         assert self._used, "The replay buffer is empty."
-        slots = _find(*self._tree, (np.arange(count) + random.random(count)) * (self._nodes[-1] / count))
+        slots = _find(*self._tree, (np.arange(count) + rng.random(count)) * (self._nodes[-1] / count))
         priorities = self._priority[slots]
         return slots, (priorities.min() / priorities) ** np.float32(correction)
 

@@ -25,7 +25,7 @@ class Engine(Protocol):
         """Move the target critics this share of the way to the critics."""
 
 
-class Descent(NamedTuple):
+class OptimiserSteps(NamedTuple):
     """Functions that each take one optimiser step, along the gradient that is in place."""
 
     critic: Callable[[], Any]
@@ -33,7 +33,7 @@ class Descent(NamedTuple):
     temperature: Callable[[], Any]
 
 
-class Figures(NamedTuple):
+class Metrics(NamedTuple):
     critic_loss: float
     actor_loss: float
     value: float
@@ -43,26 +43,26 @@ class Figures(NamedTuple):
 
 def update(
     engine: Engine,
-    descend: Descent,
+    step: OptimiserSteps,
     log_temperature: Tensor,
     batch: Batch,
     noise: Array,
     target_entropy: float,
     tau: float,
-) -> tuple[Figures, Array]:
+) -> tuple[Metrics, Array]:
     """Also returns each transition's error. `noise` is (2, batch, actions)."""
     temperature = math.exp(log_temperature.item())
     critic_loss, errors = engine.critic_gradient(batch, noise[0], temperature)
-    descend.critic()
+    step.critic()
     value, entropy = engine.actor_gradient(batch, noise[1], temperature)
-    descend.actor()
+    step.actor()
     # The paper's loss has the temperature where this has its logarithm. The fixed point is the same, and the
-    # slope does not vanish with the temperature.
+    # gradient does not vanish with the temperature.
     assert log_temperature.grad is not None
     log_temperature.grad.fill_(entropy - target_entropy)
-    descend.temperature()
+    step.temperature()
     engine.move_targets(tau)
-    return Figures(critic_loss, -value - temperature * entropy, value, entropy, temperature), errors
+    return Metrics(critic_loss, -value - temperature * entropy, value, entropy, temperature), errors
 
 
 class TwinCritic(nn.Module):
@@ -79,7 +79,7 @@ class TwinCritic(nn.Module):
 
 
 class Autograd:
-    """The losses for any networks, on any device. `sac_fused.FusedEngine` does the same for plain MLPs.
+    """The losses for any networks, on any device. `fused.FusedEngine` does the same for plain MLPs.
 
     `actor` maps a batch's observations to the Gaussian's mean and log standard deviation, and `loss` maps
     values and their targets to one loss each.
@@ -121,8 +121,8 @@ class Autograd:
 
     @torch.no_grad()
     def move_targets(self, tau: float) -> None:
-        for follower, leader in zip(self._target.parameters(), self._critic.parameters(), strict=True):
-            follower.lerp_(leader, tau)
+        for target, source in zip(self._target.parameters(), self._critic.parameters(), strict=True):
+            target.lerp_(source, tau)
         for copied, buffer in zip(self._target.buffers(), self._critic.buffers(), strict=True):
             copied.copy_(buffer)
 

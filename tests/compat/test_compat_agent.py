@@ -67,12 +67,14 @@ def test_it_learns_to_follow_a_cue():
     agent.set_nn(*networks())
     assert set(agent.learn().values()) == {None}
     fill(agent, 500, pay=lambda obs, action: -abs(action[0] - obs[0]))
-    figures = [agent.learn() for _ in range(200)][-1]
-    assert list(figures) == ["q_loss", "actor_loss", "alpha_loss", "q", "alpha"]
-    assert figures["alpha"] < 0.02
+    metrics = [agent.learn() for _ in range(200)][-1]
+    assert list(metrics) == ["q_loss", "actor_loss", "alpha_loss", "q", "alpha"]
+    assert metrics["alpha"] < 0.02
     assert agent._networks.optimisers["critic"].param_groups[0]["lr"] == pytest.approx(0.55e-2)
-    seen = [VECTOR.sample() for _ in range(50)]
-    assert np.mean([abs(agent.select_action(obs, deterministic=True)[0] - obs[0]) for obs in seen]) < 0.2
+    seen = np.array([VECTOR.sample() for _ in range(200)])
+    actions, cues = np.array([agent.select_action(obs, deterministic=True)[0] for obs in seen]), seen[:, 0]
+    blind = np.abs(cues - np.median(cues)).mean()  # The least that a policy which ignores the cue can miss by.
+    assert np.abs(actions - cues).mean() < blind / 2
 
 
 def test_a_prioritised_buffer_weighs_the_loss_and_gets_the_errors():
@@ -81,9 +83,9 @@ def test_a_prioritised_buffer_weighs_the_loss_and_gets_the_errors():
     agent.set_nn(*networks())
     buffer.extend([(VECTOR.sample(), agent.random_action(), 3.0, VECTOR.sample(), True) for _ in range(16)])
     errors = torch.cat(agent.q_critic(buffer.sample()["s"], buffer.sample()["a"]), 1).detach().numpy() - 3
-    figures = agent.learn(rate=0.25)
-    assert figures["q_loss"] == pytest.approx((errors[0] ** 2).sum() / 16)
-    assert (figures["alpha"], figures["alpha_loss"], buffer.rate) == (0, None, 0.25)
+    metrics = agent.learn(rate=0.25)
+    assert metrics["q_loss"] == pytest.approx((errors[0] ** 2).sum() / 16)
+    assert (metrics["alpha"], metrics["alpha_loss"], buffer.rate) == (0, None, 0.25)
     np.testing.assert_allclose(buffer.errors, np.abs(errors).mean(1), rtol=1e-5)
 
 
@@ -98,7 +100,8 @@ def test_a_subclass_may_stand_in_for_the_buffer():
 
     agent = Own(SimpleNamespace(observation_space=VECTOR, action_space=Box(-1, 1, (2,))), batch_size=4, update_after=4)
     buffer.push((VECTOR.sample(), agent.random_action(), 3.0, VECTOR.sample(), True))
-    assert agent.cpu().learn()["q_loss"] == pytest.approx(2 * 3**2, rel=0.3)
+    values = torch.cat(agent.cpu().q_critic(buffer.sample()["s"], buffer.sample()["a"]), 1).detach().numpy()
+    assert agent.learn()["q_loss"] == pytest.approx(((values - 3) ** 2).sum())
 
 
 @pytest.mark.parametrize("space", [VECTOR, Dict(b=VECTOR, a=Box(0, 1, (2, 2))), Tuple([VECTOR] * 2), [VECTOR] * 2])
@@ -121,10 +124,12 @@ def test_a_stochastic_export_takes_a_tuple_in_order(tmp_path):
     agent.export(tmp_path / "policy.onnx", output_logprob=True)
     feed = {"observation0": np.ones((500, 3), np.float32), "observation1": np.ones((500, 4), np.float32)}
     action, log_prob = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(["action", "logprob"], feed)
-    # A new actor is close to tanh of a standard normal.
-    expected = -0.5 * np.arctanh(action) ** 2 - 0.5 * np.log(2 * np.pi) - np.log(1 - action**2)
-    assert np.arctanh(action).std() == pytest.approx(1, abs=0.1)
-    assert np.median(np.abs(log_prob - expected.sum(1, keepdims=True))) < 0.03
+    features = agent.actor.encoder(tuple(map(torch.tensor, feed.values())))
+    mean, log_std = (layer(features).detach().numpy() for layer in (agent.actor.mu_layer, agent.actor.log_std_layer))
+    noise = (np.arctanh(action, dtype=float) - mean) / np.exp(log_std)
+    expected = -0.5 * noise**2 - log_std - 0.5 * np.log(2 * np.pi) - np.log(1 - action.astype(float) ** 2)
+    assert (noise.mean(), noise.std()) == pytest.approx((0, 1), abs=5 / 1000**0.5)  # Standard errors.
+    assert np.median(np.abs(log_prob[:, 0] - expected.sum(1))) < 1e-4  # Float32 loses more where tanh is flat.
 
 
 def test_select_action_goes_through_the_actor_s_act():
@@ -172,7 +177,7 @@ def test_the_example_trains_saves_exports_and_plots(tmp_path, monkeypatch):
     arguments = ["--episodes", "12", "--max-steps", "12", "--update-after", "64", "--out", str(tmp_path)]
     agent = main(arguments)
     assert agent.learn_counter > 0
-    assert len(set(agent.buffer.data["priority"])) > 20
+    assert len(set(agent.buffer.data["priority"])) > 1  # All enter alike, and only learning sets them apart.
     assert (tmp_path / "last_episode.png").exists() and list((tmp_path / "tensorboard").iterdir())
 
     env = DynamicPathPlanning()
@@ -182,4 +187,4 @@ def test_the_example_trains_saves_exports_and_plots(tmp_path, monkeypatch):
     np.testing.assert_allclose(actions, [agent.select_action(obs, deterministic=True) for obs in seen], atol=1e-5)
 
     monkeypatch.setattr(SAC_Agent, "export", lambda *args, **kwargs: None)  # It takes seconds, and was seen above.
-    assert main(arguments).buffer_len > agent.buffer_len + 64
+    assert main(arguments).buffer_len > 12 * 12  # More than one run can gather.

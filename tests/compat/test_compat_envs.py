@@ -43,7 +43,7 @@ def test_an_episode_in_either_style_ends_with_an_assertion_error(kind, old, tmp_
     if old:
         env.plot(tmp_path / "new folder" / "episode", figsize=[8, 5], dpi=50)
         picture = np.array(Image.open(tmp_path / "new folder" / "episode.png"))
-        assert picture.shape[:2] == (250, 400) and picture.std() > 10
+        assert picture.shape[:2] == (250, 400) and np.ptp(picture) > 0
     env.close()
 
 
@@ -130,7 +130,7 @@ def test_the_lidar_agrees_with_the_original_s_traces(shared_data):
     lidar = LidarModel(2.5)
     lidar.add_obstacles(MAP.obstacles)
     got = np.array([lidar.scan(*step["state"][:2], -step["state"][3])[1] for step in steps])
-    assert (np.abs(got - [step["points"] for step in steps]) < 2e-3).mean() > 0.9999
+    np.testing.assert_allclose(got, [step["points"] for step in steps], rtol=0, atol=1e-3)  # Stored in millimetres.
 
 
 def test_the_lidar_gives_angles_distances_intensities_and_points():

@@ -82,7 +82,7 @@ def test_longer_training_steps_do_not_change_the_scale_of_the_reward_curves(smal
     env = {"stride": 3, "table": table, "weights": {"table": 1, "failure": 0, "clearance": 0}}
     run = trundle.train(out=tmp_path, **small(task="follow", env=env | {"pool": 4}, report={"episodes": 1}))
     last = merge(*read_metrics(tmp_path / "metrics.csv"))
-    assert last["validation/reward"] > 1.5 * last["episode/reward"]
+    assert last["validation/reward"] > last["episode/reward"] == last["episode/steps"]
     assert last["validation/step_reward"] == last["episode/step_reward"] == 1
     page = run.report.read_text(encoding="utf-8")
     assert "Reward in a step" in page and "Reward in an episode" not in page

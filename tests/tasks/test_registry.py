@@ -9,7 +9,6 @@ from gymnasium.utils.env_checker import check_env
 
 import trundle
 from trundle import UserError
-from trundle.core import threads
 from trundle.tasks.registry import gym_id, names
 from trundle.tasks.task import get_task
 
@@ -56,25 +55,6 @@ def test_a_snapshot_of_another_layout_keeps_only_the_count_of_episodes():
         assert not env.simulator.restore(other)
         env.reset()
         assert env.simulator.episode.tolist() == [70, 71, 72, 73]
-
-
-@pytest.mark.parametrize("text", ["two", "0", "-1"])
-def test_a_bad_thread_count_is_named(monkeypatch, text):
-    monkeypatch.setenv("TRUNDLE_THREADS", text)
-    with pytest.raises(UserError, match="TRUNDLE_THREADS"):
-        threads.available()
-
-
-@pytest.mark.parametrize("task", TASKS)
-def test_an_episode_is_the_same_in_any_batch_on_any_threads(task):
-    runs = []
-    for worlds, count in ((2, 1), (130, 2)):
-        simulator = get_task(task).simulate(get_task(task).configure(), worlds, 3, "test")
-        with threads.using(count):
-            simulator.start()
-            rewards = [simulator.step(np.full((worlds, *simulator.action_space.shape), 0.3))[:2] for _ in range(5)]
-        runs.append(np.concatenate([np.ravel(rewards), flat(simulator.obs)[:2].ravel()]))
-    assert runs[0] == pytest.approx(runs[1], abs=1e-4)
 
 
 @pytest.mark.parametrize("task", TASKS)

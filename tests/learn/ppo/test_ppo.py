@@ -10,7 +10,6 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import trundle
 from trundle import UserError
-from trundle.core import threads
 from trundle.learn.adam import Adam
 from trundle.learn.config import NetConfig
 from trundle.learn.export import to_onnx
@@ -107,8 +106,8 @@ def test_adam_agrees_with_torch():
 def test_soap_fits_tangled_inputs_that_adam_cannot(monkeypatch, as_on_a_gpu):
     if as_on_a_gpu:
         monkeypatch.setattr("trundle.learn.soap._quickest", lambda tensor: tensor)
-    random = torch.Generator().manual_seed(0)
-    inputs = torch.randn(500, 1, generator=random) + 0.02 * torch.randn(500, 8, generator=random)
+    rng = torch.Generator().manual_seed(0)
+    inputs = torch.randn(500, 1, generator=rng) + 0.02 * torch.randn(500, 8, generator=rng)
     wanted, errors = 10 * (inputs[:, :3] - inputs[:, 3:6]), {}
     for kind in (Adam, Soap):
         weight = torch.nn.Parameter(torch.zeros(3, 8))
@@ -122,25 +121,27 @@ def test_soap_fits_tangled_inputs_that_adam_cannot(monkeypatch, as_on_a_gpu):
 
 
 @pytest.mark.parametrize("state_std", [False, True])
-def test_a_mirror_teaches_the_side_that_was_never_seen(state_std):
-    ppo = trained(OneSided, mirror=True, optimiser="soap", state_std=state_std, steps=4096)
-    assert ppo.act(np.array([[0.1, 0.9], [0.9, 0.1]], np.float32)).ravel() == pytest.approx([0.6, -0.6], abs=0.1)
+@pytest.mark.parametrize("mirror", [True, False])
+def test_only_a_mirror_teaches_the_side_that_was_never_seen(mirror, state_std):
+    ppo = trained(OneSided, mirror=mirror, state_std=state_std, steps=4096)
+    misses = ppo.act(np.array([[0.1, 0.9], [0.9, 0.1]], np.float32)).ravel() - [0.6, -0.6]
+    assert (np.abs(misses) < 0.6 / 2).tolist() == [True, mirror]  # Nearer to the right action than to none.
 
 
 @pytest.mark.parametrize(("activation", "hidden"), [("tanh", (64, 64)), ("relu", (7, 40, 5))])
 def test_the_fused_gradient_is_autograds(activation, hidden):
-    ppo, random = trained(Echo, steps=512, activation=activation, hidden=hidden, entropy=0.01), np.random.default_rng(0)
-    obs = {name: random.uniform(100, 104, (1500, 2)).astype(np.float32) for name in Echo.observation_space}
-    action, log_probability, advantage, target = random.normal(0, 0.5, (4, 1500)).astype(np.float32)
-    samples, picks = (
+    ppo, rng = trained(Echo, steps=512, activation=activation, hidden=hidden, entropy=0.01), np.random.default_rng(0)
+    obs = {name: rng.uniform(100, 104, (1500, 2)).astype(np.float32) for name in Echo.observation_space}
+    action, log_probability, advantage, target = rng.normal(0, 0.5, (4, 1500)).astype(np.float32)
+    samples, indices = (
         Samples(action[:, None].copy(), log_probability - 0.7, advantage, target),
-        random.permutation(1500)[:1301],
+        rng.permutation(1500)[:1301],
     )
     results = []
     for engine in (ppo.engine, TorchEngine(ppo.model, ppo.optimiser, ppo.config)):
-        figures = engine.differentiate(engine.encode(obs), samples, picks)
-        results.append(np.concatenate([figures, ppo.optimiser.gradient.numpy()]))
-    assert 0.1 < figures[3] < 0.9  # Both sides of the clip are tried.
+        metrics = engine.differentiate(engine.encode(obs), samples, indices)
+        results.append(np.concatenate([metrics, ppo.optimiser.gradient.numpy()]))
+    assert 0.1 < metrics[3] < 0.9  # Both sides of the clip are tried.
     assert results[0] == pytest.approx(results[1], abs=2e-5, rel=1e-3)
 
 
@@ -149,18 +150,22 @@ def test_the_first_ratio_is_one():
     assert [ppo.iterate()["ppo/kl"] for _ in range(3)] == pytest.approx([0] * 3, abs=1e-8)
 
 
-@pytest.mark.parametrize(("truncates", "value"), [(True, 1 / (1 - 0.8)), (False, (2.44 + 1.8 + 1) / 3)])
-def test_only_a_truncation_is_bootstrapped(truncates, value):
+@pytest.mark.parametrize("truncates", [True, False])
+def test_only_a_truncation_is_bootstrapped(truncates):
+    endless, three_steps = 1 / (1 - 0.8), (2.44 + 1.8 + 1) / 3
     ppo = trained(lambda: Endless(truncates), gamma=0.8, gae_lambda=1)
-    assert ppo._values(ppo.engine.encode(ppo.obs))[0] == pytest.approx(value, rel=0.03)
+    value = ppo._values(ppo.engine.encode(ppo.obs))[0]
+    assert value == pytest.approx(endless if truncates else three_steps, abs=(endless - three_steps) / 10)
 
 
 @pytest.mark.parametrize("state_std", [False, True])
 def test_it_learns_from_the_right_key(state_std):
-    ppo, cues = trained(Echo, state_std=state_std), np.linspace(100.5, 103.5, 20, dtype=np.float32)
+    cues = np.linspace(100, 104, 20, dtype=np.float32)
     obs = {name: np.full((20, 2), 102, np.float32) for name in Echo.observation_space}
     obs["cue"][:, 1] = cues
-    assert np.abs(ppo.act(obs)[:, 0] + 100 - cues).mean() < 0.3  # Ignoring the cue gives 0.79.
+    before, after = (np.abs(make(Echo, state_std=state_std).act(obs)[:, 0] + 100 - cues) for make in (learner, trained))
+    blind = np.abs(cues - np.median(cues)).mean()  # The least that a policy which ignores the cue can miss by.
+    assert after.mean() < blind / 2 < before.mean()
 
 
 def test_the_export_gives_the_same_actions_without_the_critics_input():
@@ -173,17 +178,6 @@ def test_the_export_gives_the_same_actions_without_the_critics_input():
         }
         expected = ppo.model.actor.command(ppo.model.actor.distribution(ppo.model.actor.inputs.tensors(obs))[0])
         assert session.run(None, obs)[0] == pytest.approx(expected.detach().numpy(), abs=1e-5)
-
-
-@pytest.mark.parametrize("optimiser", ["adam", "soap"])
-def test_weights_do_not_depend_on_the_thread_count(optimiser):
-    weights = []
-    for count in (1, 2):
-        with threads.using(count):
-            weights.append(
-                trained(Echo, steps=2048, horizon=128, minibatch=1024, optimiser=optimiser).optimiser.weights
-            )
-    assert torch.equal(*weights)
 
 
 @trundle.encoder

@@ -14,11 +14,11 @@ NUMBER = Box(-np.inf, np.inf, (1,))
 
 def fill(replay, steps, seed=0, ending=0.2):
     """Every observation is a different number. Returns each one's (reward, next, terminated, truncated)."""
-    random, worlds = np.random.default_rng(seed), replay.worlds
+    rng, worlds = np.random.default_rng(seed), replay.worlds
     obs, log = np.arange(1.0, worlds + 1), {}
     for _ in range(steps):
-        after, reward = obs.max() + 1 + np.arange(worlds), random.integers(10, size=worlds)
-        terminated, truncated = random.random((2, worlds)) < ending
+        after, reward = obs.max() + 1 + np.arange(worlds), rng.integers(10, size=worlds)
+        terminated, truncated = rng.random((2, worlds)) < ending
         replay.add({"observation": obs[:, None]}, -obs[:, None], reward, {"observation": after[:, None]}, terminated)
         log |= dict(zip(obs, zip(reward, after, terminated, truncated, strict=True), strict=True))
         obs = np.where(terminated | truncated, after + worlds, after)
@@ -62,7 +62,8 @@ def test_priorities_decide_the_draws_and_the_weights():
     replay.prioritise(np.array([7, 4400]), np.array([15.0**2, 45.0**2]))
     slots, weights = replay.draw(10_000, np.random.default_rng(0), correction=0.5)
     total = 4498 * 0.01 + 15 + 45
-    assert [(slots == 7).mean(), (slots == 4400).mean()] == pytest.approx([15 / total, 45 / total], abs=1e-3)
+    # Draws are stratified, so a count is off by less than one at each end.
+    assert [(slots == 7).sum(), (slots == 4400).sum()] == pytest.approx([15e4 / total, 45e4 / total], abs=2)
     assert weights.max() == 1
     assert weights[slots == 4400] == pytest.approx((0.01 / 45) ** 0.5, rel=1e-3)
 

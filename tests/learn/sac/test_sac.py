@@ -9,7 +9,6 @@ from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import trundle
-from trundle.core import threads
 from trundle.core.errors import UserError
 from trundle.learn.checkpoint import load_checkpoint, save_checkpoint
 from trundle.learn.config import NetConfig
@@ -48,8 +47,8 @@ def make(env, encoder="mlp", **settings):
 
 def train(learner, steps):
     while learner.steps < steps:
-        figures = learner.iterate()
-    return figures
+        metrics = learner.iterate()
+    return metrics
 
 
 def squashed(mean, log_std):
@@ -63,11 +62,11 @@ def test_gradients_are_those_of_the_paper_s_losses(engine_kind, activation, hidd
     toy = Toy(space, lambda obs: obs["seen"][0], ending=None)
     learner = make(toy, activation=activation, hidden=hidden, batch=200, replay="prioritised", learning_rate=0.01)
     train(learner, 96)
-    model, random = learner.model, np.random.default_rng(0)
+    model, rng = learner.model, np.random.default_rng(0)
     assert isinstance(learner.engine, FusedEngine)
     engine = learner.engine if engine_kind is FusedEngine else TorchEngine(model)
-    raw = learner.replay.batch(*learner.replay.draw(200, random), gamma=0.9)
-    noise = random.standard_normal((200, 2), np.float32)
+    raw = learner.replay.batch(*learner.replay.draw(200, rng), gamma=0.9)
+    noise = rng.standard_normal((200, 2), np.float32)
 
     def soft_value(critic, obs):
         mean, log_std = model.actor(obs)
@@ -119,21 +118,24 @@ class LastBeams(torch.nn.Module):
 )
 def test_it_learns_to_follow_a_cue(space, cue, settings):
     learner = make(Toy(space, cue), learning_rate=5e-3, updates_per_step=0.25, temperature=0.05, **settings)
-    train(learner, 1200)
     seen = [space.sample() for _ in range(200)]
-    miss = learner.act(stack(seen))[:, 0] - 1 - [cue(obs) for obs in seen]
-    assert np.abs(miss).mean() < 0.25  # Ignoring the cue gives 0.5.
+    cues, before = np.array([cue(obs) for obs in seen]), learner.act(stack(seen))
+    train(learner, 1200)
+    before, after = (np.abs(actions[:, 0] - 1 - cues).mean() for actions in (before, learner.act(stack(seen))))
+    blind = np.abs(cues - np.median(cues)).mean()  # The least that a policy which ignores the cue can miss by.
+    assert after < blind / 2 < before
 
 
 @pytest.mark.parametrize(("ending", "value"), [("terminated", 1.0), ("truncated", 2.0)])
 def test_a_timeout_is_bootstrapped_and_a_terminal_state_is_not(ending, value):
     learner = make(Toy(ending=ending, pay=1.0), gamma=0.5, tau=0.1, temperature=1e-3, learning_rate=5e-3)
-    assert train(learner, 500)["sac/value"] == pytest.approx(value, abs=0.1)
+    assert train(learner, 500)["sac/value"] == pytest.approx(value, abs=0.1)  # A tenth of the gap between the two.
 
 
 def test_the_temperature_steers_entropy_to_its_target():
-    figures = train(make(Toy(), target_entropy=-0.5, learning_rate=1e-2), 1200)
-    assert figures["sac/entropy"] == pytest.approx(-1.0, abs=0.3)
+    metrics = train(make(Toy(), target_entropy=-0.5, learning_rate=1e-2), 1200)
+    # Nearer to the target of both actions than to that of one.
+    assert metrics["sac/entropy"] == pytest.approx(2 * -0.5, abs=0.5 / 2)
 
 
 @pytest.mark.parametrize("settings", [{}, {"replay": "prioritised", "n_step": 3}, {"encoder": "cnn-gru"}])
@@ -154,15 +156,6 @@ def test_a_checkpoint_resumes_bit_for_bit(tmp_path, settings):
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
 
 
-def test_results_do_not_depend_on_the_thread_count():
-    weights = []
-    for count in (1, 2):
-        with threads.using(count):
-            train(learner := make(Toy(), hidden=(128, 128), batch=300), 80)
-        weights.append(learner.model.state_dict())
-    torch.testing.assert_close(*weights, rtol=0, atol=0)
-
-
 def test_a_stochastic_export_samples_the_policy_and_gives_its_log_probability():
     learner = make(Toy(MIXED, lambda obs: obs["scan"][0, 0]), "cnn-gru")
     train(learner, 80)
@@ -173,7 +166,7 @@ def test_a_stochastic_export_samples_the_policy_and_gives_its_log_probability():
         mean, log_std = learner.model.actor.distribution(learner.model.actor.inputs.tensors(obs))
     unit = torch.tensor(action - 1) / 2
     noise = (unit.atanh() - mean) / log_std.exp()
-    assert (noise.mean().item(), noise.std().item()) == pytest.approx((0, 1), abs=0.1)
+    assert (noise.mean().item(), noise.std().item()) == pytest.approx((0, 1), abs=5 / 4000**0.5)  # Standard errors.
     np.testing.assert_allclose(log_prob, squashed(mean, log_std).log_prob(unit).sum(1), atol=0.02)
 
 

@@ -12,7 +12,7 @@ from trundle.core.errors import UserError
 from trundle.core.jit import kernel
 from trundle.core.portable import Array
 
-_BETA1 = 0.9
+_BETA1, _BETA2 = 0.9, 0.999
 
 
 @kernel
@@ -40,11 +40,11 @@ def _adam_step(weights: Array, gradient: Array, mean: Array, square: Array, fact
 class Adam:
     """Moves `parameters` into `weights`, and their gradients into `gradient`, in order."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], epsilon: float = 1e-5, beta2: float = 0.999) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], epsilon: float = 1e-5) -> None:
         parameters = list(parameters)
         self.weights = torch.cat([parameter.detach().reshape(-1) for parameter in parameters])
         self.gradient, self._mean, self._square = (torch.zeros_like(self.weights) for _ in range(3))
-        self._epsilon, self._beta2, self._count = epsilon, beta2, 0
+        self._epsilon, self._count = epsilon, 0
         self._spans: dict[nn.Parameter, slice] = {}
         at = 0
         for parameter in parameters:
@@ -65,20 +65,18 @@ class Adam:
         if not math.isfinite(norm):
             raise UserError("The loss became NaN or infinite; lower the learning rate or the reward weights.")
         self._count += 1
-        self._move(rate, min(1.0, max_norm / (norm + 1e-6)))
-        return norm
-
-    def _move(self, rate: float, scale: float) -> None:
-        rate, unbias = rate / (1 - _BETA1**self._count), (1 - self._beta2**self._count) ** -0.5
+        scale = min(1.0, max_norm / (norm + 1e-6))
+        rate, unbias = rate / (1 - _BETA1**self._count), (1 - _BETA2**self._count) ** -0.5
         if self._arrays:
             weights, gradient, mean, square = self._arrays
-            factors = np.array([scale, rate, unbias, self._epsilon, 1 - self._beta2], np.float32)
+            factors = np.array([scale, rate, unbias, self._epsilon, 1 - _BETA2], np.float32)
             _adam_step(weights, gradient, mean, square, factors)
         else:
             scaled = self.gradient * scale
             self._mean.lerp_(scaled, 1 - _BETA1)
-            self._square.lerp_(scaled * scaled, 1 - self._beta2)
+            self._square.lerp_(scaled * scaled, 1 - _BETA2)
             self.weights.addcdiv_(self._mean, self._square.sqrt() * unbias + self._epsilon, value=-rate)
+        return norm
 
     def state_dict(self) -> dict[str, Any]:
         return {"mean": self._mean, "square": self._square, "count": self._count}

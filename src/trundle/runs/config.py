@@ -94,7 +94,7 @@ def _recipe(task: Task) -> dict[str, Any]:
 def resolve(*layers: Layer, stored: bool = False) -> RunConfig:
     """The task's defaults and preset, then `layers`. A top-level `steps` is the chosen learner's.
 
-    A `stored` run takes no recipe: a setting newer than the run gets its class's default, which changes nothing.
+    A `stored` run takes no recipe: it holds every setting, or its migration gives it the newer ones.
     """
     given = merge(*layers)
     if not isinstance(given.get("task"), str):

@@ -13,9 +13,11 @@ from filelock import FileLock, Timeout
 
 from trundle.core.errors import UserError
 from trundle.core.files import read_text, write_text
+from trundle.core.settings import read_toml
 from trundle.runs.config import RunConfig, resolve
-from trundle.tasks.config_files import FORMAT, read_tables
+from trundle.tasks.config_files import read_tables
 from trundle.tasks.inputs import Inputs
+from trundle.tasks.migrations import FORMAT, OLDER_FORMATS, migrate_checkpoint
 
 RESULT_FORMAT = "trundle-result/1"
 KEPT_CHECKPOINTS = 2
@@ -87,6 +89,9 @@ class RunFolder:
         return result
 
     def write_config(self, config: RunConfig) -> None:
+        """A config that says the same is left as it is, and so still tells which release began the run."""
+        if self.config.exists() and self.read_config().model_dump() == config.model_dump():
+            return
         unset = list(_pop_unset(tables := config.model_dump(mode="json")))
         write_text(self.config, tomli_w.dumps({"format": FORMAT, **tables, "unset": unset}))
 
@@ -94,6 +99,9 @@ class RunFolder:
         if not self.config.is_file():
             raise UserError(f"{self.path} is no run folder, as it has no config.toml; give a folder made by `train`.")
         return resolve(read_tables(self.config), stored=True)
+
+    def has_older_format(self) -> bool:
+        return self.config.is_file() and read_toml(self.config).get("format") in OLDER_FORMATS
 
     def inputs(self) -> Inputs:
         return Inputs.of_run(self.path)
@@ -117,7 +125,7 @@ class RunFolder:
         paths = self.checkpoints()
         while paths:
             try:
-                return load_checkpoint(paths[-1])
+                return migrate_checkpoint(load_checkpoint(paths[-1]))
             except DamagedCheckpoint:
                 damaged = paths.pop()
                 fallback = paths[-1].name if paths else "the start, as no other is left"

@@ -1,7 +1,9 @@
 """Which settings a run starts with: new, from another run's weights, or resumed."""
 
 import json
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from trundle.core.errors import UserError
@@ -10,6 +12,7 @@ from trundle.runs.config import RunConfig, resolve
 from trundle.runs.folder import RunFolder
 from trundle.tasks.config_files import read_tables
 from trundle.tasks.inputs import fingerprint, input_files
+from trundle.tasks.migrations import without_deleted
 from trundle.tasks.task import get_task
 
 _NETWORK = ("hidden", "activation", "state_std")
@@ -71,6 +74,8 @@ def resolve_new(*layers: Layer) -> RunConfig:
 
 def resolve_resumed(folder: RunFolder, *layers: Layer) -> RunConfig:
     """The stored settings. `layers` may repeat them, change the device, or ask for more steps."""
+    if folder.has_older_format():  # The command that began it may name settings that are gone.
+        layers = tuple(map(without_deleted, layers))
     stored, asked = folder.read_config(), merge(*layers)
     if "task" in asked and get_task(str(asked["task"])).name != stored.task:
         raise UserError(f"The run in {folder.path} is for {stored.task}, not {asked['task']}; pick another --out.")
@@ -83,3 +88,24 @@ def resolve_resumed(folder: RunFolder, *layers: Layer) -> RunConfig:
             "start a new run with --init instead."
         )
     return config
+
+
+def keep_older_settings(
+    sweep: Path, stacks: Sequence[list[Layer]], names: Sequence[Sequence[str]]
+) -> Sequence[list[Layer]]:
+    """The layers of each cell of a sweep, given the `names` of each cell's runs.
+
+    Where an earlier release began a cell, its stored settings take the place of today's defaults, for new seeds too.
+    """
+    older = {
+        path.parent.name: path for path in sweep.glob("*/config.toml") if RunFolder(path.parent).has_older_format()
+    }
+    if not older:
+        return stacks
+    warnings.warn(
+        f"An earlier release began the sweep in {sweep}. The cells that it began keep their stored settings, any "
+        "other takes today's defaults, and settings that no longer exist are passed over.",
+        stacklevel=2,
+    )
+    stored = ([older[name] for name in cell if name in older][:1] for cell in names)
+    return [[*map(read_tables, base), *map(without_deleted, stack)] for base, stack in zip(stored, stacks, strict=True)]

@@ -6,8 +6,8 @@ from typing import Any
 from trundle.core.errors import UserError, unknown
 from trundle.core.settings import merge, nest, read_toml
 from trundle.tasks.inputs import Inputs
+from trundle.tasks.migrations import FORMAT, OLDER_FORMATS, migrate_config, without_deleted
 
-FORMAT = "trundle-run/1"
 TASK_KEYS = ("task", "preset", "env")
 TRAINING_KEYS = ("algo", "steps", "seed", "device", "init", "net", "ppo", "sac", "validation", "report")
 
@@ -22,12 +22,15 @@ def read_config_file(path: Path) -> dict[str, Any]:
 
 
 def read_tables(path: Path) -> dict[str, Any]:
-    """A config as it is written. TOML has no null, so the dotted names under `unset` stand for that."""
+    """A config in the present format. TOML has no null, so the dotted names under `unset` stand for that."""
     layer = read_toml(path)
-    if (version := layer.pop("format", FORMAT)) != FORMAT:
+    if (version := layer.pop("format", FORMAT)) not in (FORMAT, *OLDER_FORMATS):
         raise UserError(f"The config {path} has the format {version}; upgrade trundle, which reads {FORMAT}.")
-    unset = layer.pop("unset", [])
-    return merge(layer, nest(dict.fromkeys(map(str, unset if isinstance(unset, list) else [unset]))))
+    is_whole, unset = "unset" in layer, layer.pop("unset", [])  # Only a run's own config lists them.
+    layer = merge(layer, nest(dict.fromkeys(map(str, unset if isinstance(unset, list) else [unset]))))
+    if version == FORMAT:
+        return layer
+    return migrate_config(layer) if is_whole else without_deleted(layer)
 
 
 def read_task_settings(config: str | Path | None, **given: Any) -> dict[str, Any]:

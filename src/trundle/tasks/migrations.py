@@ -1,13 +1,56 @@
-"""A task's settings as version 1 of the run and policy formats stored them."""
+"""Brings what an earlier release stored up to the present format. A robot imports this, so it is plain Python.
+
+A stored run holds every setting. One that is newer than the run gets here the value that the run trained under,
+so its default is free to change. `env.guard` alone is left to the preset: an old policy drives behind the guard too.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
+FORMAT = "trundle-run/2"
+OLDER_FORMATS = ("trundle-run/1",)
+
+
+def _without(table: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in table.items() if name not in names}
+
 
 def from_version_1(task: object, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Less `follow`'s drills, and the settings of whichever of `navigate`'s vehicles was not in use."""
+    """A task's settings, less `follow`'s drills and those of whichever of `navigate`'s vehicles was not in use."""
     gone: tuple[str, ...] = ("drills",) if task == "follow" else ()
     if task == "navigate":
         classic = settings.get("vehicle") == "classic"
         gone = ("robot", "lidar", "guard") if classic else ("bearing", "reward", "tau", "scaled", "miss")
-    return {name: value for name, value in settings.items() if name not in gone}
+    return _without(settings, *gone)
+
+
+def without_deleted(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Some of a run's settings, less those that no longer exist."""
+    deleted = {"env": "drills", "ppo": "optimiser"}
+    return {
+        name: _without(table, deleted[name]) if name in deleted and isinstance(table, Mapping) else table
+        for name, table in tables.items()
+    }
+
+
+def migrate_config(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """All of a run's settings, from version 1."""
+    tables = without_deleted(tables)
+    if not isinstance(tables.get("env"), Mapping):
+        return tables
+    task, env = tables.get("task"), from_version_1(tables.get("task"), tables["env"])
+    if task in ("follow", "navigate", "waypoints"):
+        env.setdefault("pixel_m", None)
+    if task == "follow" or env.get("vehicle") == "differential":
+        env.setdefault("extras", {"compass": False, "nearest": False})
+    if env.get("vehicle") == "differential" and isinstance(env.get("weights"), Mapping):
+        env["weights"] = {"guard": 0.0, **env["weights"]}
+    return tables | {"env": env}
+
+
+def migrate_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
+    """Version 1's SOAP optimiser kept its moments along rotated axes. They mean nothing to Adam, which starts anew."""
+    optimiser = state.get("learner", {}).get("optimiser", {})
+    if optimiser.pop("axes", None) is not None:
+        optimiser |= {"mean": 0 * optimiser["mean"], "square": 0 * optimiser["square"], "count": 0}
+    return state

@@ -17,7 +17,6 @@ from trundle.learn.models.networks import Scaler
 from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.ppo.fused import Samples
 from trundle.learn.ppo.learner import PPO, TorchEngine, advantages
-from trundle.learn.soap import Soap
 from trundle.tasks.reflections import negating, swapping
 
 
@@ -100,24 +99,6 @@ def test_adam_agrees_with_torch():
         adam.step(0.1, 1.0)
         reference.step()
     assert ours.tolist() == pytest.approx(theirs.tolist(), abs=1e-4)
-
-
-@pytest.mark.parametrize("as_on_a_gpu", [False, True])
-def test_soap_fits_tangled_inputs_that_adam_cannot(monkeypatch, as_on_a_gpu):
-    if as_on_a_gpu:
-        monkeypatch.setattr("trundle.learn.soap._quickest", lambda tensor: tensor)
-    rng = torch.Generator().manual_seed(0)
-    inputs = torch.randn(500, 1, generator=rng) + 0.02 * torch.randn(500, 8, generator=rng)
-    wanted, errors = 10 * (inputs[:, :3] - inputs[:, 3:6]), {}
-    for kind in (Adam, Soap):
-        weight = torch.nn.Parameter(torch.zeros(3, 8))
-        optimiser = kind([weight])
-        for step in range(300):
-            optimiser.gradient.zero_()
-            (loss := (inputs @ weight.T - wanted + 3 * inputs[:, 7:]).square().mean()).backward()
-            optimiser.step(0.2 * (1 - step / 300))
-        errors[kind] = loss.item()
-    assert errors[Soap] < 1e-4 < 0.01 < errors[Adam]
 
 
 @pytest.mark.parametrize("state_std", [False, True])

@@ -1,7 +1,5 @@
 """Settings of PPO."""
 
-from typing import Literal
-
 from pydantic import Field
 
 from trundle.learn.config import LearnerConfig
@@ -16,8 +14,6 @@ class PPOConfig(LearnerConfig):
     """Samples in a gradient step."""
     learning_rate: float = Field(1e-3, gt=0)
     """At the start."""
-    optimiser: Literal["adam", "soap"] = "adam"
-    """SOAP is Adam in axes fitted to each layer's gradients. It costs a little more, and pays in long runs."""
     mirror: bool = False
     """Learn from each step's mirror image too, at little cost. It acts in follow and navigate, unless you
     add reward terms or mount the lidar to one side."""

@@ -19,7 +19,6 @@ from trundle.learn.models.networks import Actor, log_probability, mlp
 from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.ppo.fused import FusedEngine, Samples
 from trundle.learn.ppo.mirror import Mirror
-from trundle.learn.soap import Soap
 from trundle.learn.spaces import named, stack
 
 METRICS = ("loss/actor", "loss/critic", "ppo/kl", "ppo/clipped")
@@ -129,7 +128,7 @@ class PPO(Learner):
 
     def __init__(self, env: Any, config: PPOConfig, net: NetConfig, seed: int = 0, device: str = "cpu") -> None:
         super().__init__(env, config, net, seed, device)
-        self.optimiser = (Soap if config.optimiser == "soap" else Adam)(self.model.parameters())
+        self.optimiser = Adam(self.model.parameters())
         reflections = self.env.metadata.get("mirror") if config.mirror else None
         self._mirror = Mirror(reflections) if reflections else None
         plain = self.device.type == "cpu" and is_flat(self.model.critic_encoder) and not config.state_std

@@ -17,7 +17,7 @@ from trundle.core.settings import Layer, Settings, build, merge, nest, read_toml
 from trundle.evaluate.trial import MAX_EPISODES, check_given, configure
 from trundle.runs.config import RunConfig, read_config
 from trundle.runs.folder import RunFolder
-from trundle.runs.starting import first_difference, resolve_new
+from trundle.runs.starting import first_difference, keep_older_settings, resolve_new
 from trundle.runs.unused import check_effect
 from trundle.tasks.task import TaskConfig, get_task
 
@@ -104,7 +104,8 @@ def _plan(name: str, tables: dict[str, Any], out: Path) -> Plan:
     tests = {key: _test(key, table) for key, table in own.tests.items()}
 
     cells = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    stacks = [_layers(nest(tables), nest(cell)) for cell in cells]
+    names = [[_name(cell | {"seed": seed}) for seed in own.seeds] for cell in cells]
+    stacks = keep_older_settings(out, [_layers(nest(tables), nest(cell)) for cell in cells], names)
     jobs = [
         Job(cell, resolve_new(*layers, {"seed": seed}), RunFolder(out / _name(cell | {"seed": seed})))
         for seed in own.seeds

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import trundle
 from trundle import UserError
+from trundle.core.layout import Layout, Part, fan
 from trundle.learn.adam import Adam
 from trundle.learn.config import NetConfig
 from trundle.learn.export import to_onnx
@@ -17,7 +18,6 @@ from trundle.learn.models.networks import Scaler
 from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.ppo.fused import Samples
 from trundle.learn.ppo.learner import PPO, TorchEngine, advantages
-from trundle.tasks.reflections import negating, swapping
 
 
 class Echo(gymnasium.Env):
@@ -57,7 +57,12 @@ class OneSided(gymnasium.Env):
     """Pays for steering toward the nearer of two beams, but only ever shows the first one nearer."""
 
     observation_space, action_space = spaces.Box(0.0, 1.0, (2,)), spaces.Box(-1.0, 1.0, (1,))
-    metadata = {"mirror": {"observation": swapping(np.array([1, 0])), "action": negating(1, [0])}}  # noqa: RUF012
+    metadata = {  # noqa: RUF012
+        "mirror": {
+            "observation": Layout(fan("sides", 2, "")).reflection(),
+            "action": Layout(Part("turn", 1, "", leftward=[0])).reflection(),
+        }
+    }
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

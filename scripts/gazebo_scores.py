@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import logging
 from pathlib import Path
 
 from trundle.evaluate.gazebo import in_gazebo
@@ -29,6 +30,8 @@ def main() -> None:
     place.add_argument("--map", help="a map, on which 25 routes are run")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0], help="one run of them all for each")
     args = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("trundle.progress").setLevel(logging.INFO)
     for seed in args.seeds:
         if args.barn:
             own, episodes = barn(args.policy, args.barn, seed), None

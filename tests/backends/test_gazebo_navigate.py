@@ -133,6 +133,14 @@ def test_what_cannot_run_gets_one_sentence(cli, no_gazebo, arguments, words):
     assert done.code == 2 and words in done.err and done.err.count("\n") == 1
 
 
+def test_a_config_may_hold_the_model_and_flags_go_over_it(cli, no_gazebo, tmp_path):
+    (tmp_path / "robot.toml").write_text("[gazebo]\nmass = -1\n")
+    command = ("eval", "pretrained:barn", "--episodes", 1, "--config", tmp_path / "robot.toml")
+    assert "gazebo.mass cannot be -1" in cli(*command, "--simulator", "gazebo").err
+    assert "not installed" in cli(*command, "--simulator", "gazebo", "--gazebo.mass", 20).err
+    assert cli(*command).code == 0
+
+
 @pytest.mark.parametrize(
     ("script", "words"),
     [(f'exec {sys.executable} -S "$@"', "holds no Python with Gazebo"), ("echo no EGL >&2; exit 1", "It said: no EGL")],

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import sys
 from typing import Any
 
@@ -48,6 +49,8 @@ def summary(score: dict[str, Any]) -> str:
 def run(args: argparse.Namespace) -> None:
     from trundle.evaluate.api import score
 
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("trundle.progress").setLevel(logging.INFO)
     options = episode_options(args) | {"episodes": args.episodes, "report": args.report, "simulator": args.simulator}
     result = score(args.policy, **options).to_json()
     print(json.dumps(result) if args.json else summary(result))

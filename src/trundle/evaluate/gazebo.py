@@ -1,11 +1,11 @@
 """A trial's episodes, driven in Gazebo through the pilot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from trundle.backends.gazebo import config
 from trundle.backends.gazebo.baseline import BaselinePilot
+from trundle.backends.gazebo.config import GazeboSettings, configure
 from trundle.backends.gazebo.process import find_gazebo
 from trundle.backends.gazebo.simulator import GazeboSimulator
 from trundle.core.errors import UserError
@@ -21,7 +21,7 @@ from trundle.tasks.task import Driver
 @dataclass(frozen=True, kw_only=True)
 class GazeboTrial(Trial):
     config: DifferentialConfig
-    settings: config.GazeboSettings
+    settings: GazeboSettings
     own: Trial
     """The same episodes in trundle's simulator."""
 
@@ -49,7 +49,7 @@ def in_gazebo(trial: Trial, settings: Layer, file: str | Path | None = None) -> 
     table = read_tables(Path(file)).get("gazebo", {}) if file else {}
     if not isinstance(table, dict):
         raise UserError("Setting gazebo must be a table of the model's settings; write it as [gazebo].")
-    resolved = config.configure(trial.config, merge(table, settings))
+    resolved = configure(trial.config, merge(table, settings))
     find_gazebo()
-    name = f"{trial.arguments[0]} --simulator gazebo"
-    return GazeboTrial(**vars(trial) | {"arguments": [name, *trial.arguments[1:]]}, settings=resolved, own=trial)
+    named = replace(trial, arguments=[f"{trial.arguments[0]} --simulator gazebo", *trial.arguments[1:]])
+    return GazeboTrial(**vars(named), settings=resolved, own=trial)

@@ -53,9 +53,10 @@ class GazeboRobot:
         self._period_ms = max(round(1000 * (period or config.dt)), 1)
         self._step_ms, self._now_ms = sdf.physics_step_ms(self._period_ms, settings.step_ms), 0
         self._angles = sdf.beam_angles(config, settings)
-        self.delay = random.uniform(*config.robot.delay)
+        spans = np.array([config.robot.delay, config.lidar.noise, config.lidar.dropout])
+        delay, self._noise, self._dropout = random.uniform(spans[:, 0], spans[:, 1]).tolist()
+        self.delay: float = delay
         """Seconds from a command to the wheels' controller."""
-        self._noise, self._dropout = random.uniform(*config.lidar.noise), random.uniform(*config.lidar.dropout)
         self._radii = settings.wheel_radius * random.normal(1.0, settings.wheel_error, 2)
         self._gyro_bias = random.normal(0.0, settings.gyro_error)
         self._sent: deque[tuple[float, float, float]] = deque()

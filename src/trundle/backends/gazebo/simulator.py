@@ -1,5 +1,6 @@
 """`navigate` with Gazebo's physics and lidar. The worlds, rules, rewards and pictures are the task's own."""
 
+import logging
 import math
 
 import numpy as np
@@ -18,6 +19,7 @@ from trundle.tasks.navigate.config import DifferentialConfig
 from trundle.tasks.navigate.differential import DifferentialSimulator
 from trundle.tasks.task import Driver, Split, Suite
 
+_LOG = logging.getLogger("trundle.progress")
 _REBOUND_M = 0.05  # A body that has touched may lie this far off by the end of the step.
 _BARN_CLOCK_M = 0.1  # The challenge starts its clock when the robot has moved this far.
 
@@ -71,6 +73,7 @@ class GazeboSimulator(DifferentialSimulator):
         parts = np.vstack([self.scene.shared, self.batch.parts[0, : self.batch.courses["parts"][0]]])
         edges = np.vstack([walls.part_edges(parts), walls.grid_edges(self.scene.grid, x, y)])
         self.gazebo = GazeboRobot(self.config, self._settings, edges, self._origin, np.random.default_rng(keys[0]))
+        self.gazebo.delay = float(self.rig.states["delay"][0])  # As in trundle's simulator, so that episodes pair.
         self._command, self._cut, self._parked = STOP, False, False
         self._waited = 0
         """Steps before the robot had left its start."""
@@ -107,6 +110,8 @@ class GazeboSimulator(DifferentialSimulator):
         # A pilot that has arrived never drives on, so there is no need to wait for the clock.
         if self.outcome[0] == episode.RUNNING and self._parked and self.gazebo.is_at_rest:
             self.outcome[0] = episode.TIMEOUT
+        if self.outcome[0] != episode.RUNNING:
+            _LOG.info("Episode %d in Gazebo: %s after %.1f s", self.episode[0], self.outcome_name(0), self.gazebo.now)
 
     def _read(self) -> None:
         world, scan, truth, lidar = self.state[0], self.gazebo.scan, self.gazebo.truth, self.config.lidar

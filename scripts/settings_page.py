@@ -29,10 +29,21 @@ def table(title: str, settings: Settings, prefix: str = "", skip: tuple[str, ...
     return f"\n## {title}\n\n| Setting | Default | Meaning |\n|---|---|---|\n" + "".join(rows)
 
 
+def task_tables(name: str) -> list[str]:
+    """One for each kind of config that the task's presets have, with the values of the first such preset."""
+    task, kinds = get_task(name), {}
+    for preset in task.presets:
+        kinds.setdefault(type(task.configure(preset)), []).append(preset)
+    return [
+        table(f"{name}: {', '.join(presets)}" if len(kinds) > 1 else name, task.configure(presets[0]), "env.")
+        for presets in kinds.values()
+    ]
+
+
 def page() -> str:
     run = RunConfig(task="follow", preset="paper-a", env=TaskConfig())
     parts = [HEAD, table("A run", run, skip=("env.", "task", "preset"))]
-    parts += [table(task, get_task(task).configure(), "env.") for task in BUILT_IN_TASKS]
+    parts += [text for task in BUILT_IN_TASKS for text in task_tables(task)]
     return "".join(
         [*parts, table("Any Gymnasium environment", GymConfig(id="Pendulum-v1"), "env.", ("env.pool", "env.re"))]
     )

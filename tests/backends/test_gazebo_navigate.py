@@ -174,14 +174,14 @@ def stand_in(tmp_path, monkeypatch):
                     self.angles + np.multiply(0.005, (left, right)),
                 )
             x, y, heading = self.pose.tolist()
-            beams = heading + (np.arange(720) - 359.5) * math.tau / 720
+            centre, beams = shapely.Point(x, y), heading + (np.arange(720) - 359.5) * math.tau / 720
             return {
                 "pose": [x, y, heading],
                 "velocity": velocity,
                 "wheel_angles": self.angles,
                 "wheel_rates": rates[-1],
                 "ranges": cast(self.edges, x - 0.04 * math.cos(heading), y - 0.04 * math.sin(heading), beams),
-                "touched": shapely.multilinestrings(self.edges.reshape(-1, 2, 2)).distance(shapely.Point(x, y)) < 0.171,
+                "touched": shapely.dwithin(shapely.linestrings(self.edges.reshape(-1, 2, 2)), centre, 0.171).any(),
             }
 
         def close(self):
@@ -204,6 +204,12 @@ def test_policies_and_baselines_are_scored_as_in_our_own_simulator(cli, stand_in
     assert other.keys() == own.keys() and other["success_rate"] == 1.0
     assert other["mean_length_m"] > 2.75 and other["mean_time_s"] > 2.75 / 0.26
     assert other["mean_reward"] == pytest.approx(own["mean_reward"], rel=0.15)
+
+
+def test_a_timeout_names_the_pilots_reason_to_stand(cli, stand_in):
+    nothing_to_see = [*ERRAND[:-2], "--env.world", "empty", "--env.max_steps", 4, "--env.patience", 0]
+    score = json.loads(cli("eval", "pretrained:turtlebot4", *nothing_to_see, "--simulator", "gazebo").out)
+    assert score["circumstances"] == {"blind": 1}
 
 
 def test_the_true_pose_is_judged_and_not_the_odometry(cli, stand_in):

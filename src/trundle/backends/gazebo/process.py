@@ -16,7 +16,7 @@ VARIABLE = "TRUNDLE_GAZEBO"
 _PACKAGES = "python=3.11 gz-sim=10 gz-math-python gz-msgs-python gz-transport-python sdformat-python"
 _INSTALL = f"run `micromamba create -p DIR -c conda-forge {_PACKAGES}` and set {VARIABLE}=DIR."
 _REPLY_WAIT_S = 300.0
-_KEPT = ("PATH", "HOME", "LANG", "TMPDIR", "XDG_CACHE_HOME")
+_KEPT = ("PATH", "LANG", "TMPDIR")
 
 
 def find_gazebo() -> Path:
@@ -37,7 +37,8 @@ def _environment(prefix: Path, folder: Path) -> dict[str, str]:
     return {name: os.environ[name] for name in _KEPT if name in os.environ} | {
         "GZ_IP": "127.0.0.1",
         "GZ_PARTITION": folder.name,  # Without a namespace, runs at the same time must not hear each other.
-        "GZ_HOMEDIR": str(folder),
+        "HOME": str(folder),  # For its logs.
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"),  # Mesa's compiled shaders.
         "OGRE2_RESOURCE_PATH": str(prefix / "lib/OGRE-Next"),
         "EGL_PLATFORM": "surfaceless",
         "LIBGL_ALWAYS_SOFTWARE": "1",
@@ -72,7 +73,10 @@ class Process:
         if self._child.returncode == worker.NO_BINDINGS:
             raise UserError(f"{self._prefix} holds no Python with Gazebo; {_INSTALL}")
         said = " ".join(self._log.read_text(errors="replace").split())[-400:]
-        raise UserError(f"Gazebo stopped answering; check that Mesa's EGL (libegl-mesa0) is installed. It said: {said}")
+        raise UserError(
+            f"Gazebo stopped answering (status {self._child.returncode}); check that Mesa's EGL (libegl-mesa0) is "
+            f"installed. It said: {said or 'nothing'}"
+        )
 
     def close(self) -> None:
         self._child.kill()

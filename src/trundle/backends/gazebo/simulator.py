@@ -74,7 +74,7 @@ class GazeboSimulator(DifferentialSimulator):
         edges = np.vstack([walls.part_edges(parts), walls.grid_edges(self.scene.grid, x, y)])
         self.gazebo = GazeboRobot(self.config, self._settings, edges, self._origin, np.random.default_rng(keys[0]))
         self.gazebo.delay = float(self.rig.states["delay"][0])  # As in trundle's simulator, so that episodes pair.
-        self._command, self._cut, self._parked = STOP, False, False
+        self._command, self._cut, self._status = STOP, False, "driving"
         self._waited = 0
         """Steps before the robot had left its start."""
         if self._localiser:
@@ -89,7 +89,7 @@ class GazeboSimulator(DifferentialSimulator):
 
         def drive(_: object) -> Array:
             self._command = pilot.step(self.gazebo.scan, self.odometry, self.path, self.gazebo.now)
-            self._parked, self._cut = pilot.status == "arrived", pilot.guarded
+            self._status, self._cut = pilot.status, pilot.guarded
             return pilot.action[None]
 
         return drive
@@ -108,7 +108,7 @@ class GazeboSimulator(DifferentialSimulator):
             self.rig.states["guarded"] += 1
         self.outcome[0] = _judge(self.batch, self.rules, actions[0], before, truth.touched, self.terms)
         # A pilot that has arrived never drives on, so there is no need to wait for the clock.
-        if self.outcome[0] == episode.RUNNING and self._parked and self.gazebo.is_at_rest:
+        if self.outcome[0] == episode.RUNNING and self._status == "arrived" and self.gazebo.is_at_rest:
             self.outcome[0] = episode.TIMEOUT
         if self.outcome[0] != episode.RUNNING:
             _LOG.info("Episode %d in Gazebo: %s after %.1f s", self.episode[0], self.outcome_name(0), self.gazebo.now)
@@ -122,7 +122,9 @@ class GazeboSimulator(DifferentialSimulator):
         world.gap = (self.batch.ranges[0] - self._within).min()
 
     def explain(self, world: int) -> str:
-        return "parked off the goal" if self.outcome[0] == episode.TIMEOUT and self._parked else super().explain(world)
+        if self.outcome[0] != episode.TIMEOUT or self._status == "driving":
+            return super().explain(world)
+        return "parked off the goal" if self._status == "arrived" else self._status
 
     def measures(self) -> dict[str, Array]:
         measures = super().measures()

@@ -15,7 +15,8 @@ BARN_RULES = {"robot": {"delay": 0.1}, "lidar": {"noise": 0.001, "dropout": 0.0}
 
 
 def barn(policy: str, worlds: Path, seed: int) -> Trial:
-    trial = prepare(policy, task="navigate", suite=worlds, seed=seed, env=BARN_RULES)
+    preset = "barn" if policy.startswith("baseline:") else None  # The same limits and lidar as the policy's.
+    trial = prepare(policy, task="navigate", preset=preset, suite=worlds, seed=seed, env=BARN_RULES)
     assert trial.suite is not None
     by_name = dict(zip(trial.suite.names, trial.suite.episodes, strict=True))
     suite = dataclasses.replace(trial.suite, names=BARN_TEST_WORLDS, episodes=[by_name[n] for n in BARN_TEST_WORLDS])

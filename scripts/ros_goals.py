@@ -1,14 +1,16 @@
-"""Send `trundle ros navigate` to 20 goals in real time, and time it from each scan to its command.
+"""Send `trundle ros navigate` to 20 goals, and time it from each scan to its command.
 
-    LIMIT_S=1500 tests/ros/run jazzy scripts/ros_goals.py [SEED]
+    LIMIT_S=1500 tests/ros/run jazzy scripts/ros_goals.py [--seed N] [--lock-step]
 
 A simulated TurtleBot 4 drives through nine rooms, among posts that the map lacks. The node plans its own routes.
-A time runs from just before the robot's process publishes a scan until that process has the command.
+A time runs from just before the robot's process publishes a scan until that process has the command. On a
+busy machine that is mostly waiting for a core, so the node's own CPU time is given too.
 """
 
+import argparse
 import math
 import os
-import sys
+import re
 import time
 
 import numpy as np
@@ -17,7 +19,21 @@ from ros.graph import Graph
 from shapely import Point, box
 
 GOALS, TIMEOUT_S = 20, 120.0
-ODOMETRY_S, SCAN_EVERY = 0.02, 5
+ODOMETRY_S, ODOMETRY_PER_SCAN = 0.0625, 2
+
+# Run in the node's process. The robot sends TF, odometry and the scan together, so the count starts at the TF.
+COUNT_CPU = """
+import time
+from trundle.deploy.ros2 import convert, wheels
+began, add_transforms, send = [0.0], convert.add_transforms, wheels.Wheels.send
+def counted_from(*arguments, **named):
+    began[0] = time.thread_time()
+    add_transforms(*arguments, **named)
+def counted_to(*arguments):
+    send(*arguments)
+    print("cpu", time.thread_time() - began[0], file=sys.stderr)
+convert.add_transforms, wheels.Wheels.send = counted_from, counted_to
+"""
 
 
 def building(random):
@@ -32,63 +48,60 @@ def building(random):
     return walls, [post for post in posts if post.distance(Point(0, 0)) > 0.4]
 
 
-class Run:
-    def __init__(self, graph):
-        self.graph, self.ticks, self.scanned, self.latencies = graph, 0, 0.0, []
-
-    def tick(self):
-        graph = self.graph
-        graph.move(ODOMETRY_S)
+def tick_in_real_time(graph):
+    for _ in range(ODOMETRY_PER_SCAN):
+        until = graph.robot.now + ODOMETRY_S
+        graph.spin(0.0)
+        while (left := until - time.time()) > 0:
+            graph.spin(left)
+        graph.move(time.time() - graph.robot.now)
         graph.send_odometry()
-        if self.ticks % SCAN_EVERY == 0:
-            self.scanned = graph.send_scan()
-        self.ticks += 1
-        while True:
-            before = len(graph.commands)
-            graph.spin(max(graph.robot.now + ODOMETRY_S - time.time(), 0.0))
-            if len(graph.commands) > before:
-                self.latencies.append(time.perf_counter() - self.scanned)
-            if time.time() >= graph.robot.now + ODOMETRY_S:
-                return
-
-    def drive_to(self, goal):
-        """Whether the node said that it had arrived in time."""
-        graph, limit = self.graph, time.time() + TIMEOUT_S
-        graph.send("goal_pose", graph.pose(*goal))
-        for status in ("driving", "arrived"):
-            while graph.status != status and time.time() < limit:
-                self.tick()
-        return graph.status == "arrived"
+    graph.send_scan()
 
 
-def main(seed):
+def drive_to(graph, goal, tick):
+    """Whether the node said in time that it had arrived."""
+    limit = graph.robot.now + TIMEOUT_S
+    graph.send("goal_pose", graph.pose(*goal))
+    for status in ("driving", "arrived"):
+        while graph.status != status and graph.robot.now < limit:
+            tick(graph)
+    return graph.status == "arrived"
+
+
+def main(seed, lock_step):
     random = np.random.default_rng(seed)
     walls, posts = building(random)
-    graph = Graph([walls, *posts], simulated=False)
-    run, goal, reached, errors, loads = Run(graph), (0.0, 0.0, 0.0), 0, [], []
+    graph = Graph([walls, *posts], simulated=lock_step, prelude=COUNT_CPU)
+    tick = Graph.tick if lock_step else tick_in_real_time
+    goal, reached, errors, loads = (0.0, 0.0, 0.0), 0, [], []
     try:
         graph.send_mount()
         graph.connect()
         graph.send_grid("map", [walls], size=6.2)
-        graph.robot.now = time.time()
         while len(errors) < GOALS:
             place = random.uniform(-6, 6, 2)
             if not 2.5 < math.dist(place, goal[:2]) < 5 or graph.robot.obstacles.distance(Point(place)) < 0.4:
                 continue
             goal = (*place, random.uniform(-math.pi, math.pi))
-            arrived = run.drive_to(goal)
+            arrived = drive_to(graph, goal, tick)
             errors.append(graph.errors(*goal))
             reached += arrived and max(errors[-1]) <= 0.25
             loads.append(os.getloadavg()[0])
             print(f"{len(errors)}: {graph.status}, {errors[-1][0]:.2f} m and {errors[-1][1]:.2f} rad off", flush=True)
     finally:
         graph.close()
-    (metres, radians), milliseconds = np.max(errors, axis=0), 1e3 * np.percentile(run.latencies, (50, 99, 100))
+    (metres, radians), milliseconds = np.max(errors, axis=0), 1e3 * np.percentile(graph.latencies, (50, 99, 100))
     print(f"Reached {reached} of {GOALS}, at worst {metres:.2f} m and {radians:.2f} rad off.")
     print(f"The least gap to anything was {graph.robot.closest:.2f} m.")
     print("Scan to command: median {:.1f} ms, 99th percentile {:.1f} ms, longest {:.1f} ms,".format(*milliseconds))
-    print(f"over {len(run.latencies)} commands, at a load average of {np.mean(loads):.1f} on {os.cpu_count()} cores.")
+    print(f"over {len(graph.latencies)} commands, at a load average of {np.mean(loads):.1f} on {os.cpu_count()} cores.")
+    used = 1e3 * np.percentile(np.array(re.findall(r"^cpu (.*)", graph.log, re.MULTILINE), float)[:-1], (50, 99))
+    print("The node's CPU time: median {:.1f} ms, 99th percentile {:.1f} ms.".format(*used))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 0)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--lock-step", action="store_true", help="the robot is the clock, and waits for the node")
+    main(**vars(parser.parse_args()))

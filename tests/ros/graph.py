@@ -43,7 +43,8 @@ class Graph:
         self.robot = Rig("turtlebot4", obstacles, beams=720)
         self.robot.now = 100.0 if simulated else time.time()
         self.commands, self.statuses, self.routes, self.scanning = [], [], [], True
-        self._simulated, self._log = simulated, tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self.latencies, self._scanned = [], 0.0
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         program = f"import sys; {prelude}\nfrom trundle.cli.main import main; sys.exit(main())"
         words = ["ros", "navigate", *arguments, "--ros-args", "-p", f"use_sim_time:={simulated}"]
         words += ["-r", f"__ns:=/{namespace}", "-r", f"scan:={scan}"]
@@ -81,7 +82,6 @@ class Graph:
             self.process.wait(LIMIT_S)
         finally:
             self.process.kill()
-            print(self.log)
             self._action.destroy()
             self.node.destroy_node()
             rclpy.shutdown()
@@ -101,6 +101,7 @@ class Graph:
     def _obey(self, message):
         twist = getattr(message, "twist", message)
         self.commands.append((twist.linear.x, twist.angular.z))
+        self.latencies.append(time.perf_counter() - self._scanned)
 
     def spin(self, seconds):
         self._executor.spin_once(seconds)
@@ -146,14 +147,12 @@ class Graph:
         self._out["odom"].publish(odometry)
 
     def send_scan(self):
-        """Returns when it was sent, by the wall clock."""
         seen, _ = self.robot.sense()
         scan = LaserScan(header=self.header("laser"), range_min=0.15, range_max=12.0)
         scan.angle_min, scan.angle_increment = seen.angle_min - math.pi / 2, math.tau / 720
         scan.ranges = array.array("f", seen.ranges.astype("f4").tobytes())
-        sent = time.perf_counter()
+        self._scanned = time.perf_counter()
         self._out["scan"].publish(scan)
-        return sent
 
     def move(self, seconds):
         """The base holds its last command for ever, so only the node can stop it."""

@@ -29,6 +29,7 @@ def start():
     yield start
     for graph in graphs:
         graph.close()
+        print(graph.log)
         assert "Traceback" not in graph.log
 
 

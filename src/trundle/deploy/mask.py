@@ -14,6 +14,7 @@ from trundle.deploy.odometer import Pose
 
 _CELL_M = 0.05
 _STRIDE_M = 0.025  # Of a ray. It cannot step over a cell.
+_RAYS = COS + 1j * SIN
 _MOST_CELLS = 64_000_000
 
 
@@ -56,20 +57,20 @@ class Mask:
     def cast(self, pose: Pose, reach: float) -> Array:
         """(SECTORS,) metres from `pose` to the first forbidden cell in each of the guard's sectors, or inf."""
         x, y, heading = relative(pose, self.origin)
-        x, y, span = x / self.resolution, y / self.resolution, reach / self.resolution + 1.0
-        left, bottom = max(int(x - span), 0), max(int(y - span), 0)
-        near = self.cells[bottom : max(int(y + span) + 1, 0), left : max(int(x + span) + 1, 0)]
+        x, y, span = x / self.resolution, y / self.resolution, math.ceil(reach / self.resolution) + 1
+        left, bottom, side = math.floor(x) - span, math.floor(y) - span, 2 * span + 1
+        near = self.cells[max(bottom, 0) : max(bottom + side, 0), max(left, 0) : max(left + side, 0)]
         if not near.any():
             return np.full(SECTORS, np.inf)
-        framed = np.zeros((near.shape[0] + 2, near.shape[1] + 2), bool)  # Rays that leave the mask end up on the frame.
-        framed[1:-1, 1:-1] = near
-        distances = np.arange(_STRIDE_M, reach, _STRIDE_M, dtype=np.float32)
-        cos, sin = math.cos(heading) / self.resolution, math.sin(heading) / self.resolution
-        columns = np.outer((cos * COS - sin * SIN).astype(np.float32), distances) + (x - left + 1)
-        rows = np.outer((sin * COS + cos * SIN).astype(np.float32), distances) + (y - bottom + 1)
-        columns, rows = columns.clip(0, near.shape[1] + 1), rows.clip(0, near.shape[0] + 1)
-        hits = framed.take(rows.astype(np.int32) * framed.shape[1] + columns.astype(np.int32))
-        return np.where(hits.any(axis=1), (hits.argmax(axis=1) + 0.5) * _STRIDE_M, np.inf)
+        window = np.zeros((side, side), bool)  # No ray leaves it, wherever the mask ends.
+        window[max(-bottom, 0) :, max(-left, 0) :][: near.shape[0], : near.shape[1]] = near
+        turn = complex(math.cos(heading), math.sin(heading)) * _STRIDE_M / self.resolution
+        strides, rays = np.arange(1, reach / _STRIDE_M, dtype=np.float32), (turn * _RAYS).astype(np.complex64)[:, None]
+        rows = (rays.imag * strides + np.float32(y - bottom)).astype(np.int32)
+        columns = (rays.real * strides + np.float32(x - left)).astype(np.int32)
+        hits = window.take(rows * side + columns)
+        first = hits.argmax(axis=1)
+        return np.where(hits[np.arange(SECTORS), first], (first + 0.5) * _STRIDE_M, np.inf)
 
 
 def place(points: Array, frame: Pose) -> Array:

@@ -38,7 +38,8 @@ def migrate_config(tables: Mapping[str, Any]) -> dict[str, Any]:
     tables = without_deleted(tables)
     if not isinstance(tables.get("env"), Mapping):
         return tables
-    task, env = tables.get("task"), from_version_1(tables.get("task"), tables["env"])
+    task = str(tables.get("task")).lower()
+    env = from_version_1(task, tables["env"])
     if task in ("follow", "navigate", "waypoints"):
         env.setdefault("pixel_m", None)
     if task == "follow" or env.get("vehicle") == "differential":

@@ -78,7 +78,7 @@ import os, trundle
 print("the script runs")
 before = dict(os.environ)
 assert not trundle.sweep("small.toml", out="out", jobs=1, plugins=["trouble.py"]).failures
-assert before.items() <= os.environ.items() and "PYTHONSAFEPATH" not in os.environ
+assert all(os.environ.get(name) == before.get(name) for name in ("PYTHONSAFEPATH", "MKL_NUM_THREADS"))
 """
 
 

@@ -11,7 +11,6 @@ from PIL import Image
 
 from trundle.formats.frames import read_frames
 from trundle.formats.pictures import read_picture
-from trundle.perception.muon import orthogonalise
 from trundle.perception.samples import make_samples
 from trundle.runs import perception
 from trundle.sensors.camera.config import Hough
@@ -150,14 +149,6 @@ def test_mistakes_are_named_and_write_nothing(cli, folder, monkeypatch, argument
     result = cli("detect", *arguments)
     assert result.code == 2 and message in result.err
     assert before == {file: file.stat().st_mtime_ns for file in folder.parent.rglob("*")}
-
-
-def test_muon_keeps_singular_vectors_and_evens_out_their_values():
-    matrix = torch.randn(40, 12, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.1, 3, 12)
-    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    values = left.T @ orthogonalise(matrix) @ right.T
-    assert (values - values.diag().diag()).abs().max() < 1e-3
-    assert values.diag().min() > 0.65 and values.diag().max() < 1.25
 
 
 def test_the_shipped_network_names_the_command_that_made_it():

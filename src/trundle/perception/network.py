@@ -37,7 +37,7 @@ class Readings(NamedTuple):
 
 
 class _Layer(nn.Module):
-    """Convolution, batch norm and ReLU. The weights are a matrix, which is what Muon takes."""
+    """Convolution, batch norm and ReLU. The weights lie channels last, as the pictures do."""
 
     def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
         super().__init__()

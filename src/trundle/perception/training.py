@@ -5,13 +5,13 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from trundle.perception.muon import Muon
 from trundle.perception.network import BIN, CELL, CELLS, SKY, PerceptionNetwork
 from trundle.perception.samples import Samples, make_samples
 from trundle.sensors.camera.config import Camera
@@ -70,23 +70,17 @@ def train(frames: int, seed: int, mount: Camera, device: torch.device) -> Percep
     network = PerceptionNetwork().to(device)
     matrices = [value for name, value in network.named_parameters() if name.endswith("matrix")]
     others = [value for name, value in network.named_parameters() if not name.endswith("matrix")]
-    optimisers = [
-        Muon(matrices, lr=0.016, weight_decay=0.03, momentum=0.9),
-        torch.optim.AdamW(others, lr=0.006, weight_decay=0.0, betas=(0.9, 0.99)),
-    ]
+    groups: list[dict[str, Any]] = [{"params": matrices, "lr": 0.01, "weight_decay": 0.03}, {"params": others}]
+    optimiser = torch.optim.AdamW(groups, lr=0.006, weight_decay=0.0, betas=(0.9, 0.99))
     updates = frames // FRESH
-    schedules = [
-        torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min((done + 1) / 30, 1 - done / updates))
-        for optimiser in optimisers
-    ]
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min((done + 1) / 30, 1 - done / updates))
     recent: dict[str, float] = {}
     for update, samples in enumerate(itertools.islice(batches(seed, mount), updates), 1):
         terms = losses(network, samples, device)
         network.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
-        for optimiser, schedule in zip(optimisers, schedules, strict=True):
-            optimiser.step()
-            schedule.step()
+        optimiser.step()
+        schedule.step()
         recent = {name: recent.get(name, 0.0) + term.item() / 100 for name, term in terms.items()}
         if update % 100 == 0:
             report = "  ".join(f"{name} {value:.3f}" for name, value in recent.items())

@@ -73,7 +73,7 @@ def input_files(env: Settings) -> dict[str, Path]:
 
 def files_read(setting: str, path: Path) -> list[Path]:
     """The files behind one input: a map's image too, and all of a bag."""
-    if setting == "map" and path.is_file():
+    if setting in ("map", "keep_out") and path.is_file():
         return map_files(path)
     if path.is_dir():
         entries = list(islice(path.rglob("[!.]*"), MAX_FILES + 1))
@@ -97,7 +97,7 @@ def _members(setting: str, path: Path) -> Members:
     if path.is_dir():
         return {f"{_name(path)}/{file.relative_to(path).as_posix()}": file for file in files}
     members: Members = {file.name: file for file in files}
-    if setting == "map" and len(files) == 2:
+    if setting in ("map", "keep_out") and len(files) == 2:
         members[path.name] = _naming_image(path, files[1].name)
     return members
 

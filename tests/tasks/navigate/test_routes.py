@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import shapely
+from PIL import Image
 from shapely import affinity
 
 from trundle.core.errors import UserError
@@ -83,3 +84,20 @@ def test_test_buildings_are_not_validation_s_and_clutter_leaves_a_way_past(start
     assert len(circles) > 5
     for x, y, _, _, radius, _ in circles:
         assert occupancy.clearance(simulator.scene.grid, x, y) - radius > 0.33
+
+
+@pytest.mark.parametrize("resolution", [0.02, 0.25])
+def test_a_keep_out_mask_holds_back_a_robot_that_leaves_its_path(started, save_map, tmp_path, resolution):
+    """The mask is turned a quarter turn, and forbids a line from (5, 2) to (5, 6), one of its cells thick."""
+    grey = np.full((3, round(4 / resolution)), 254, np.uint8)
+    grey[-1] = 0
+    Image.fromarray(grey).save(tmp_path / "mask.png")
+    keys = f"image: mask.png\nresolution: {resolution}\norigin: [5, 2, {np.pi / 2}]\nnegate: 0\n"
+    (tmp_path / "mask.yaml").write_text(keys + "occupied_thresh: 0.65\nfree_thresh: 0.196\n")
+    ends = {"start": (3, 4, 0), "goal": (8, 4), "clutter": 0, "robot": {"gain": 1}}
+    simulator = started(map=save_map(np.full((80, 120), 254)), keep_out=tmp_path / "mask.yaml", **ends)
+    assert simulator.batch.courses["length"][0] > 6.4  # Round an end of the line.
+    while simulator.outcome_name(0) == "running":
+        simulator.step([(1, 0)])
+    assert simulator.outcome_name(0) == "timeout"
+    assert 0 < 5 - resolution - 0.171 - simulator.state.x[0] < 0.2

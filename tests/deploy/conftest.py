@@ -12,7 +12,7 @@ from trundle.deploy.navigate import Odometry, Scan
 TICK = 0.01
 ROBOTS = {
     "turtlebot4": {"size": (0.342,), "ramp": (0.9, 3.2), "field": math.tau, "mount": -0.04, "least": 0.15},
-    "barn": {"size": (0.508, 0.43), "ramp": (5, 25), "field": 1.5 * math.pi, "mount": 0.055, "least": 0.1},
+    "barn": {"size": (0.508, 0.43), "ramp": (4, 12), "field": 1.5 * math.pi, "mount": 0.055, "least": 0.1},
     "follow-field": {"size": (0.35, 0.5), "ramp": (0.5, 34.9), "field": math.tau, "mount": 0, "least": 0.15},
 }
 

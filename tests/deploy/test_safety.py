@@ -56,7 +56,7 @@ def test_a_policy_from_before_the_guard_has_it_too(rig):
 @pytest.mark.parametrize("name", ["turtlebot4", "barn", "follow-field"])
 def test_it_says_when_it_is_blocked_and_goes_on_when_the_door_opens(rig, name):
     robot, driving = rig(name, [HALL, *CORRIDOR, DOOR]), pilot_for(name, (1, 0))
-    assert robot.run(*driving, 20, until="blocked")[-1] == "blocked"
+    assert robot.run(*driving, 30, until="blocked")[-1] == "blocked"
     assert set(robot.run(*driving, 3)) == {"blocked"}
     robot.place(HALL, *CORRIDOR)
     assert robot.run(*driving, 3)[0] == "driving" and robot.pose[0] > 2.1
@@ -65,11 +65,17 @@ def test_it_says_when_it_is_blocked_and_goes_on_when_the_door_opens(rig, name):
 @pytest.mark.parametrize(("name", "action"), [("turtlebot4", (-1, 1)), ("barn", (-1, 0))])
 def test_it_can_turn_or_back_away(rig, name, action):
     robot, (pilot, goal) = rig(name, [HALL, *SCENES["wall"]]), pilot_for(name, (1, 0))
-    robot.run(pilot, goal, 20, until="blocked")
+    robot.run(pilot, goal, 30, until="blocked")
     pilot._policy = lambda _: np.array([action], np.float32)
     before = robot.pose.copy()
     robot.run(pilot, (4, 1), 3)
     assert robot.pose[2] - before[2] > 2 or before[0] - robot.pose[0] > 0.4
+
+
+def test_a_robot_that_is_kept_from_turning_creeps_clear(rig):
+    robot = rig("barn", [HALL, Point(-0.15, 0.3).buffer(0.04)])
+    robot.run(*pilot_for("barn", (-0.7333, -1)), 12)
+    assert robot.closest > 0.005 and robot.pose[2] < -math.pi
 
 
 def test_it_does_not_back_into_what_it_has_never_seen(rig):
@@ -138,7 +144,7 @@ def test_a_robot_that_drives_out_into_the_open_goes_on(rig, name):
 @pytest.mark.parametrize("lag", [0, 0.15, 0.4])
 def test_it_measures_how_late_its_commands_act(rig, lag):
     pilot, _ = pilot_for("barn")
-    rig("barn", [HALL], lag=lag, ramp=(20, 25)).run(pilot, (1, 4), 3)
+    rig("barn", [HALL], lag=lag).run(pilot, (1, 4), 3)
     assert lag <= pilot.delay + 1e-9 < lag + 0.11
 
 

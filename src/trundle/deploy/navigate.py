@@ -18,6 +18,7 @@ from trundle.deploy.messages import STOP, Command, Odometry, Scan
 from trundle.deploy.odometer import Pose
 from trundle.deploy.pilot import LidarPilot
 from trundle.deploy.policy import Policy, load_policy
+from trundle.deploy.recovery import Recovery
 from trundle.deploy.route import Route, as_path
 from trundle.tasks.navigate import senses
 
@@ -76,6 +77,7 @@ class NavigatePilot(LidarPilot):
         self._senses = fixed._replace(body=fixed.body.tolist(), rays=fixed.rays.tolist())
         self._goal_radius, self._inputs = card.guidance.goal_radius, senses.layout(self._lidar, {}).size
         self._route: Route | None = None
+        self._recovery = Recovery(self._robot)
         self._nearest: tuple[float, float] | None = None
         """While parking, the least distance to the goal so far, and when it was reached."""
         self._stop("no goal")
@@ -119,6 +121,8 @@ class NavigatePilot(LidarPilot):
             speed, turn_rate = self._park(ahead, left, distance)
         else:
             speed, turn_rate = self._ask_policy(route, pose)
+            if self.status == "driving":
+                speed, turn_rate = self._recovery.steer((speed, turn_rate), self._scan_pose, self._now)
             self._nearest = None
         return self._drive(min(speed, self._stopping_speed(self.to_go)), turn_rate)
 

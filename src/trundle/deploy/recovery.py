@@ -1,0 +1,36 @@
+"""Creeping out of a place where the guard holds a robot, and its policy only asks for the same again."""
+
+import math
+
+from trundle.deploy.odometer import Pose
+from trundle.robots.spec import RobotSpec
+
+_HELD_S = 1.0
+_MOVED_M, _MOVED_RAD = 0.05, 0.3
+_SAME_PLACE_M = 1.0
+_CREEP = 0.2  # m/s.
+_TRIES = (-2.0, 1.0, -3.0)  # Seconds forward or back. Mostly a thing beside the body keeps it from turning.
+
+
+class Recovery:
+    """For a robot that can reverse. It tries three times in one place, and then leaves it to be `blocked`."""
+
+    def __init__(self, robot: RobotSpec) -> None:
+        self._robot, self._tries = robot, 0
+        self._since, self._until = -math.inf, -math.inf
+        self._still = self._place = (math.inf, math.inf, 0.0)
+
+    def steer(self, asked: tuple[float, float], pose: Pose, now: float) -> tuple[float, float]:
+        """The m/s and rad/s to send through the guard."""
+        if math.dist(pose[:2], self._place[:2]) > _SAME_PLACE_M:
+            self._tries = 0
+        moved = math.dist(pose[:2], self._still[:2]) > _MOVED_M or abs(pose[2] - self._still[2]) > _MOVED_RAD
+        if moved or not self._since <= now < self._since + 2.0 * _HELD_S:
+            self._still, self._since = pose, now
+        elif now - self._since >= _HELD_S and self._robot.reverse_speed and self._tries < len(_TRIES):
+            self._place = self._place if self._tries else pose
+            self._tries, self._until = self._tries + 1, now + abs(_TRIES[self._tries])
+        if not now < self._until <= now + max(map(abs, _TRIES)):
+            return asked
+        self._since = now
+        return math.copysign(min(self._robot.reverse_speed, _CREEP), _TRIES[self._tries - 1]), 0.0

@@ -27,6 +27,7 @@ def random_settings(random):
         "acceleration": math.exp(random.uniform(math.log(0.4), math.log(20))),
         "turn_acceleration": math.exp(random.uniform(math.log(1.5), math.log(25))),
         "delay": (0, 0.4),
+        "skid": (0, 0.14 * (len(size) == 2 and speed > 1)),
     }
     lidar = {
         "field": random.choice([1, 1.5, 2]) * math.pi,
@@ -64,7 +65,8 @@ def poses_in_step(before, rig, config, slices):
         speed = speed + np.clip(wanted[0] * rig["gain"][:, 0] - speed, *np.array([-dt, dt]) * robot.acceleration)
         turn = turn + np.clip(wanted[1] * rig["gain"][:, 1] - turn, *np.array([-dt, dt]) * robot.turn_acceleration)
         heading = heading + turn * dt
-        x, y = x + speed * np.cos(heading) * dt, y + speed * np.sin(heading) * dt
+        moved = speed * (1 - 1j * rig["skid"] * turn) * np.exp(1j * heading) * dt
+        x, y = x + moved.real, y + moved.imag
         poses.append(np.column_stack([x, y, heading]))
     return np.array(poses)
 

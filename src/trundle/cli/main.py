@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from trundle import __version__
 from trundle.core.errors import UserError, unknown
+from trundle.core.install import incomplete
 
 VERBS = {
     "train": "Train a policy, score it on unseen worlds, and write a report.",
@@ -67,6 +68,9 @@ def main(argv: list[str] | None = None) -> int:
             _dispatch(verb, arguments)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
+        return 2
+    except ImportError as error:
+        print(f"error: {incomplete(error)}", file=sys.stderr)
         return 2
     except MemoryError:
         print(

@@ -14,7 +14,6 @@ from trundle.robots.commands import Motion, advance
 
 _CUTS = ((1.0, 1.0), (0.6, 0.6), (0.3, 0.3), (0.0, 1.0), (0.1, 0.1), (0.0, 0.25), (0.25, 0.0))
 """Shares of the speed and the turn rate, tried in order: the same arc more slowly, then a turn or a run alone."""
-_RUN_ERROR, _TURN_ERROR = 0.22, 0.12  # Shares by which the body may drive or turn more or less than it is told.
 _SMALL_ERROR_M = 0.01  # The margin covers this much, so that a robot inside it can still edge away.
 _SPACING_M, _MOST_ON_A_SIDE = 0.08, 24
 _MOST_DOUBT_M = 0.12
@@ -68,8 +67,10 @@ def _gather(outline: Outline, limits: Limits, centre: tuple[float, float], radiu
 @portable
 def _errors(limits: Limits, motion: Motion, doubt: tuple[float, float]) -> tuple[float, float]:
     """Metres by which the body may be ahead of or behind where `motion` has it, and to any side."""
-    driven, turn_error = motion[5], _TURN_ERROR * motion[6] + doubt[1]
-    return _RUN_ERROR * driven + doubt[0], turn_error * (limits.reach - limits.robot.radius + driven)
+    robot, driven, turned = limits.robot, motion[5], motion[6]
+    turn_error = limits.turn_error * turned + doubt[1]
+    slide = 0.5 * (robot.skid[1] - robot.skid[0]) * min(robot.max_speed * turned, robot.max_turn * driven)
+    return limits.run_error * driven + doubt[0], turn_error * (limits.reach - robot.radius + driven) + slide
 
 
 @portable
@@ -118,7 +119,8 @@ def horizon(
     limits: Limits, motion: Motion, doubt: tuple[float, float], command: tuple[float, float], period: float
 ) -> float:
     """Metres from the end of `motion` beyond which nothing can matter to the guard."""
-    speed, turn_rate = max(abs(command[0]), abs(motion[3])), max(abs(command[1]), abs(motion[4]))
+    speed = max(abs(command[0]), abs(motion[3]))
+    turn_rate = max(abs(command[1]) * (1.0 + limits.robot.skid[1]), abs(motion[4]))
     run = speed * (period + 0.5 * speed / limits.braking)
     turn = turn_rate * (period + 0.5 * turn_rate / limits.robot.turn_acceleration)
     along, aside = _errors(limits, (0.0, 0.0, 0.0, 0.0, 0.0, motion[5] + run, motion[6] + turn), doubt)

@@ -20,6 +20,9 @@ class Limits(Record):
     margin: float
     braking: float
     """The m/s² that the tyres are trusted with."""
+    run_error: float
+    turn_error: float
+    """Shares by which the body may drive or turn more or less than it is told."""
     mount_x: float
     mount_y: float
     min_range: float
@@ -30,4 +33,7 @@ def make_limits(robot: RobotSpec, lidar: LidarSpec) -> Limits:
     x, y, _ = lidar.mount
     margin = max(0.03, 0.075 * (robot.reach + math.hypot(x, y)))  # Sectors widen with their distance from the scanner.
     braking = min(robot.acceleration, robot.max_speed / _QUICKEST_STOP_S)
-    return Limits(robot, robot.reach, margin, braking, x, y, lidar.min_range, lidar.max_range)
+    gain_error = max(1.0 - robot.gain[0], robot.gain[1] - 1.0, 0.1)
+    # The way to a stop grows with the square of the speed.
+    errors = 2.2 * gain_error, 1.2 * gain_error + 0.5 * (robot.skid[1] - robot.skid[0])
+    return Limits(robot, robot.reach, margin, braking, *errors, x, y, lidar.min_range, lidar.max_range)

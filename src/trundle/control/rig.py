@@ -40,6 +40,7 @@ class Model(Record):
 class State(Record):
     delay: float
     gain: Array = array(2)
+    skid: float
     noise: Noise
     time: float
     pose: Array = array(3)
@@ -108,6 +109,8 @@ def begin(state: State, model: Model, body: Body, stream: Array) -> None:
     for axis in range(2):
         state.gain[axis], state.estimate[axis] = rng.uniform(stream, robot.gain[0], robot.gain[1]), 0.0
     noise.draw(state.noise, robot, model.lidar, stream)
+    state.skid = rng.uniform(stream, robot.skid[0], robot.skid[1]) if robot.skid[1] else 0.0
+    state.gain[1] *= 1.0 + state.skid
     state.sent.count = state.guarded = 0
     state.time, state.pose[0], state.pose[1], state.pose[2] = 0.0, body.x, body.y, body.heading
     outline.start(state.outline, model.limits)
@@ -141,6 +144,8 @@ def drive(state: State, robot: RobotSpec, body: Body, time: float, dt: float) ->
     motion.drive(
         body, speed * state.gain[0], turn_rate * state.gain[1], robot.acceleration, robot.turn_acceleration, dt
     )
+    left = -state.skid * body.speed * body.turn_rate * dt
+    body.x, body.y = body.x - left * body.sin, body.y + left * body.cos
 
 
 @device
@@ -192,5 +197,5 @@ def sense(state: State, rig: Rig, body: Body, time: float, ranges: Array, stream
 
 def slices_in_step(robot: RobotSpec, dt: float, sweep: float = 0.03) -> int:
     """How often a step must test for a collision, for no point of the body to move over `sweep` metres between."""
-    swing = math.hypot(robot.half_length, robot.half_width) * robot.max_turn
+    swing = math.hypot(robot.half_length, robot.half_width) * robot.max_turn * (1.0 + robot.skid[1])
     return max(math.ceil((max(robot.max_speed, robot.reverse_speed) + swing) * robot.gain[1] * dt / sweep), 4)

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import warnings
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,8 @@ from trundle.core.portable import Array, F, unregistered
 # No `nnan` or `ninf`: with those, checks for non-finite values compile to nothing.
 _OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
 _OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls kernels from C.
+# A function that was compiled for a record takes its subclasses too, which begin with the same fields.
+warnings.filterwarnings("ignore", "Record", numba.NumbaExperimentalFeatureWarning)
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
@@ -159,10 +162,3 @@ whole = cast(Callable[[Any], int], np.int64)
 borrow = cast(Callable[[Array], Array], _borrow)
 """In a kernel, an array argument without its reference count. Each slice of a counted array is an atomic
 operation, and threads fight over it. The caller must keep the array alive."""
-
-
-def constants(**values: Any) -> Any:
-    """Named numbers and small arrays as a structured array of one row, for a kernel to read as `rules[0]`."""
-    arrays = {name: np.asarray(value) for name, value in values.items()}
-    layout = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()], align=True)
-    return np.array([tuple(arrays.values())], layout).view(np.recarray)

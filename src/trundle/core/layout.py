@@ -69,7 +69,7 @@ class Layout:
             leftward = start + np.array(part.leftward, int)
             signs[leftward], shifts[leftward] = -1.0, sum(part.bounds)
             if part.order is not None:
-                order[start : start + part.size] = start + np.array(part.order)
+                order[start : start + part.size] = start + np.array(part.order, int)
         rows = np.arange(np.prod(self.shape[:-1], dtype=int))[:, None]
         return Reflection((order + self.size * rows).ravel(), np.tile(signs, len(rows)), np.tile(shifts, len(rows)))
 

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Numbers = Any
 """An array in a kernel. On a robot, a list or a memoryview, which plain Python indexes several times faster."""
-Record = Any
-"""One row of a structured array. Its fields are attributes, in kernels and in Python (`np.recarray`)."""
 
 F = TypeVar("F", bound=Callable[..., Any])
 

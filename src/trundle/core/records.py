@@ -31,6 +31,8 @@ def dtype(record: type) -> np.dtype[Any]:
     else:
         hints = {name: field.annotation for name, field in record.model_fields.items()}  # type: ignore[attr-defined]
     kinds = {name: _kind(getattr(record, name, None), hint) for name, hint in hints.items()}
+    if issubclass(record, Record) and (untyped := [name for name, kind in kinds.items() if kind is None]):
+        raise TypeError(f"{record.__name__}.{untyped[0]} has no dtype; declare it with `array`.")
     return np.dtype([(name, kind) for name, kind in kinds.items() if kind is not None], align=True)
 
 

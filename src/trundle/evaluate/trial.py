@@ -160,11 +160,12 @@ def configure(
     return task.configure(preset, own, episodes.settings, env, prefix="env."), episodes
 
 
-def check_given(config: TaskConfig, env: Layer) -> None:
+def check_given(config: TaskConfig, env: Layer, baseline: str | None = None) -> None:
     """Refuse flags that would have no effect on scored episodes. A config file may serve training too."""
     training = dict.fromkeys(("pool", "renew_steps"), "only training draws from a pool of worlds")
     training |= dict.fromkeys(config.training_settings, "it acts in training alone")
-    refuse_unused(env, training | config.unused(), "env.")
+    read = config.baseline_settings.get(baseline or "")
+    refuse_unused(env, {name: reason for name, reason in (training | config.unused()).items() if name != read}, "env.")
 
 
 def prepare(
@@ -202,7 +203,7 @@ def prepare(
             own = found.configure(loaded.preset, own).departures(found.configure(loaded.preset))
         chosen = chosen or loaded.preset
     resolved, episodes = configure(found, chosen, own, suite, given["env"])
-    check_given(resolved, settings.get("env") or {})
+    check_given(resolved, settings.get("env") or {}, loaded if isinstance(loaded, str) else None)
 
     flags = {"task": task, "preset": preset, "config": config, "suite": suite, "seed": seed or None}
     flags["split"] = None if split == "test" else split

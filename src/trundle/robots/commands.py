@@ -56,9 +56,11 @@ def _ramp(rate: float, target: float, limit: float, dt: float) -> tuple[float, f
 def advance(motion: Motion, robot: RobotSpec, speed: float, turn_rate: float, dt: float) -> Motion:
     """Obey a command for a short time."""
     x, y, heading, old_speed, old_turn_rate, driven, turned = motion
+    skid = 0.5 * (robot.skid[0] + robot.skid[1])
     speed, run = _ramp(old_speed, speed, robot.acceleration, dt)
-    turn_rate, turn = _ramp(old_turn_rate, turn_rate, robot.turn_acceleration, dt)
-    x, y = x + run * math.cos(heading + 0.5 * turn), y + run * math.sin(heading + 0.5 * turn)
+    turn_rate, turn = _ramp(old_turn_rate, (1.0 + skid) * turn_rate, robot.turn_acceleration, dt)
+    cos, sin, left = math.cos(heading + 0.5 * turn), math.sin(heading + 0.5 * turn), -skid * run * turn / (dt + 1e-12)
+    x, y = x + run * cos - left * sin, y + run * sin + left * cos
     return x, y, heading + turn, speed, turn_rate, driven + abs(run), turned + abs(turn)
 
 

@@ -28,6 +28,8 @@ class Robot(Settings):
     """Seconds from a scan until the wheels get the command. One number, or a range to draw from."""
     gain: Span = (0.9, 1.1)
     """True over commanded speed; and, drawn apart, turn rate. One number or a range."""
+    skid: Span = (0.0, 0.0)
+    """For skid steering: it slides outward at this times m/s times rad/s, and turns this share too much. Or a range."""
     odometry_noise: Span = (0.0, 0.05)
     """Standard deviation of the measured speed and turn rate, over their limits. One number or a range."""
     pose_noise: Span = (0.0, 0.04)

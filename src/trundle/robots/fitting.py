@@ -12,7 +12,6 @@ _SLICE_S = 0.01
 _STRETCH = 150  # Slices that the model runs for, from a measured speed.
 _MOST_STRETCHES = 200
 _COMMAND_LIFE_S = 0.5
-_LEAST_CHANGES = 3
 _LONGEST_DELAY_S = 1.0
 _GAINS = (0.8, 0.9, 0.95, 1.0, 1.05, 1.1)
 
@@ -52,7 +51,7 @@ class _Axis:
         changes = np.ptp(np.interp(times, measured.times, smooth), axis=1) * known
         chosen = np.argsort(-changes)[:_MOST_STRETCHES]
         chosen = chosen[changes[chosen] > 0.25 * self.span]
-        if self.span < 0.02 or len(chosen) < _LEAST_CHANGES:
+        if self.span < 0.02 or not len(chosen):
             raise UserError(
                 f"the robot's {name} changes too seldom under its commands; record it starting and stopping sharply, "
                 "and turning both ways, at full speed"
@@ -88,6 +87,8 @@ def fit(sent: Trace, measured: Trace) -> Fit:
     )
     if min(len(sent.times), len(measured.times)) < 10:
         raise UserError("it has under 10 commands or odometry messages; record a minute of driving")
+    if measured.times[0] < sent.times[0]:  # Until the first command, it was told to stand.
+        sent = Trace(np.r_[measured.times[0] - _LONGEST_DELAY_S, sent.times], np.vstack([(0, 0), sent.speeds]))
     axes = _Axis(sent, measured, 0, "speed"), _Axis(sent, measured, 1, "turn rate")
     delay, ramps, delay_reach, ramp_reach = 0.5 * _LONGEST_DELAY_S, [4.0, 4.0], 0.5 * _LONGEST_DELAY_S, 32.0
     for _ in range(4):

@@ -28,6 +28,7 @@ class RobotSpec(Record):
     gain: tuple[float, float] = (1.0, 1.0)
     odometry_noise: tuple[float, float] = (0.0, 0.0)
     pose_noise: tuple[float, float] = (0.0, 0.0)
+    skid: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def of(cls, footprint: tuple[float, ...], **limits: Any) -> "RobotSpec":

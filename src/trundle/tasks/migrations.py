@@ -16,11 +16,13 @@ def _without(table: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 
 def from_version_1(task: object, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A task's settings, less `follow`'s drills and those of whichever of `navigate`'s vehicles was not in use."""
+    """A task's settings, with no skid, and less `follow`'s drills and those of the vehicle that was not in use."""
     gone: tuple[str, ...] = ("drills",) if task == "follow" else ()
     if task == "navigate":
         classic = settings.get("vehicle") == "classic"
         gone = ("robot", "lidar", "guard") if classic else ("bearing", "reward", "tau", "scaled", "miss")
+        if not classic and isinstance(settings.get("robot"), Mapping):
+            settings = {**settings, "robot": {"skid": [0.0, 0.0], **settings["robot"]}}
     return _without(settings, *gone)
 
 

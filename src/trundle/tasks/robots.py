@@ -8,8 +8,9 @@ JACKAL = {
         "max_speed": 2.0,
         "reverse_speed": 0.5,
         "max_turn": 4.0,
-        "acceleration": 20.0,
-        "turn_acceleration": 25.0,
+        "acceleration": 4.0,  # What the tyres give in Gazebo, where the controller allows 20 and 25.
+        "turn_acceleration": 12.0,
+        "skid": (0.0, 0.14),
     },
     "lidar": {
         "beams": 160,

@@ -34,7 +34,9 @@ class TaskConfig(Settings):
 
     robot_settings: ClassVar[tuple[str, ...]] = ()
     """The settings and groups that describe the robot and its sensors, which a policy depends on."""
-    training_settings: ClassVar[tuple[str, ...]] = ("roughen", "stride")
+    baseline_settings: ClassVar[Mapping[str, str]] = {}
+    """For a baseline, a setting or group that it reads even where the task does not."""
+    training_settings: ClassVar[tuple[str, ...]] = ()
     """Those that act in training alone, so that scoring refuses them."""
 
     @classmethod

@@ -14,7 +14,7 @@ EXACT = {
     "start": (0, 0, 0),
     "goal": (9, 0),
     "guard": False,
-    "robot": {"delay": 0, "gain": 1, "odometry_noise": 0, "pose_noise": 0},
+    "robot": {"delay": 0, "gain": 1, "skid": 0, "odometry_noise": 0, "pose_noise": 0},
     "lidar": {"noise": 0, "dropout": 0},
 }
 
@@ -167,3 +167,13 @@ def test_a_map_has_clutter_that_its_paths_do_not_know_of(started, save_map, room
 def test_a_collision_says_what_was_hit(exact, save_map, rooms):
     simulator = exact("turtlebot4", map=save_map(rooms), start=(4, 4, 0), goal=(9, 4), clutter=0)
     assert drive(simulator, (1, 0)) == "collision" and simulator.explain(0) == "wall"
+
+
+def test_a_skid_steered_robot_turns_more_and_slides_outward(exact):
+    simulator = exact("jackal", robot={"skid": 0.1})
+    for _ in range(10):
+        before = simulator.state.x[0] + 1j * simulator.state.y[0]
+        simulator.step([(0.2, 0.25)])  # 1 m/s and 1 rad/s.
+    world = simulator.state[0]
+    moved = (world.x + 1j * world.y - before) / 0.1 * np.exp(-1j * (world.heading - 0.055))
+    assert world.turn_rate == pytest.approx(1.1) and moved == pytest.approx(1 - 0.11j, abs=0.01)

@@ -31,7 +31,7 @@ class UnitySimulator(Simulator[DonkeyConfig]):
         super().__init__(config, num_worlds, seed, split, suite)
         acting = UnitySettings.model_fields.keys() - UnitySettings.unused(config).keys()
         self._env = UnityEnv("rgb_array", **config.model_dump(include=acting))
-        self.observation_space = self._env.observation_space
+        self.observation_space, self.layouts = self._env.observation_space, self._env.layouts
         self.state = np.zeros(1, [("speed", "f4"), ("cte", "f4"), ("column", "f4")]).view(np.recarray)
         self.obs = interface.empty_batch(self.observation_space, 1)
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trundle.core.jit import constants, device, kernel
-from trundle.core.portable import Array, Record
+from trundle.core.jit import device, kernel
+from trundle.core.portable import Array
+from trundle.core.records import Record, one
 from trundle.core.threads import split
 from trundle.learn.adam import Adam
 from trundle.learn.models import dense
@@ -16,6 +17,14 @@ from trundle.learn.ppo.config import PPOConfig
 
 _PARTIAL_SUMS = 8
 """Partial sums of the gradient. Fixed, so that the sum's rounding does not depend on the thread count."""
+
+
+class _Params(Record):
+    critic_start: int
+    relu: bool
+    clip: float
+    entropy: float
+    value_weight: float
 
 
 class Samples(NamedTuple):
@@ -74,7 +83,7 @@ def _differentiate(
     metrics: Array,
 ) -> None:
     """Weights lie as log_std, actor, critic. Each of `partials` sums the gradient over its share of the blocks."""
-    config: Record = packed_config[0]
+    config: _Params = packed_config[0]
     actions, middle = actor_sizes[-1], config.critic_start
     log_std, actor, critic = weights[:actions], weights[actions:middle], weights[middle:]
     actor_block = np.empty((BLOCK, actor_sizes[0]), np.float32)
@@ -151,7 +160,8 @@ class FusedEngine:
         self._actor = self._weights[actor], dense.sizes_of(model.actor.head)
         self._critic = self._weights[critic], dense.sizes_of(model.critic)
         self._partials = np.empty((_PARTIAL_SUMS, len(self._weights)), np.float32)
-        self._config = constants(
+        self._config = one(
+            _Params,
             critic_start=critic.start,
             relu=self._relu,
             clip=config.clip,

@@ -293,6 +293,7 @@ class FollowConfig(TaskConfig, MapSettings):
     renew_steps: int = Field(8192, ge=1)
     """Steps, over all worlds, after which the oldest world of the pool gives way to a new one."""
 
+    training_settings = ("stride",)
     robot_settings = (
         *("follower", "robot", "dt", "frame_s", "frames"),
         *("sensors", "lidar", "radar", "rays", "scanner", "extras", "faults"),

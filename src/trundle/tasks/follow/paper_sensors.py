@@ -63,7 +63,7 @@ def make_layout(config: FollowConfig) -> Layout:
     if config.sensors == "lidar" and points:
         order = np.arange(beams * config.lidar.samples * 2).reshape(beams, -1)[::-1].ravel().tolist()
         return Layout(radar, Part("points", len(order), "Each free sample's x and y", range(1, len(order), 2), order))
-    return Layout(radar, layout.fan(config.sensors, beams, "Each beam's length, over its range", bounds))
+    return Layout(radar, layout.fan("beams", beams, "Each beam's length, over its range", bounds))
 
 
 @device

@@ -1,7 +1,8 @@
 """Settings and presets of the `lane` task."""
 
 import math
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -142,13 +143,16 @@ class LaneConfig(TaskConfig):
     hough: Hough = Hough()
     weights: LaneWeights = LaneWeights()
 
+    baseline_settings: ClassVar[Mapping[str, str]] = {"hough": "hough", "learned": "perception"}
+    training_settings = ("roughen",)
     robot_settings = ("car", "camera")
 
     def unused(self) -> dict[str, str]:
         track, cones = self.track.lower(), self.cones.count[1] + self.roughen.cones
         of_cones = [f"cones.{name}" for name in Cones.model_fields if name != "count"]
         line_only, donkey_only = ["detector", "weights.line", "weights.crash"], ["max_cte", "weights.donkey"]
-        # Later rows win. The baselines, which take pictures, read `hough` and `perception` whatever the reward.
+        reads_line = self.reward == "line" and self.detector == "learned"
+        # Later rows win.
         cases = [
             (track in ("random", "generated_track"), ["scale"], "track names no file to resize"),
             (not self.loops.sharp_bends, ["loops.sharp_radius"], "loops.sharp_bends is 0"),
@@ -156,8 +160,9 @@ class LaneConfig(TaskConfig):
             (not self.cones.blocking + self.roughen.cones, ["cones.blocking_within"], "cones.blocking is 0"),
             (not cones, [*of_cones, "roughen.cone_margin", "weights.cone"], "cones.count is 0"),
             (self.observation != "geometry", ["geometry_noise"], "observation is not geometry"),
-            (self.detector != "hough" and self.observation != "pixels", ["hough"], "detector is not hough"),
-            (self.reward != "line" and self.observation != "pixels", ["hough"], "reward is not line"),
+            (self.detector != "hough", ["hough"], "detector is not hough"),
+            (self.reward != "line", ["hough"], "reward is not line"),
+            (self.observation == "pixels" and not reads_line, ["perception"], "no observation or reward uses it"),
             (self.reward != "line", line_only, "reward is not line"),
             (self.reward != "donkey", donkey_only, "reward is not donkey"),
             (self.reward != "donkey" and not self.terms, ["lane_offset"], "reward is not donkey"),  # Terms read `cte`.

@@ -17,6 +17,8 @@ GOAL_RADIUS = 1.0
 TIME_LIMIT_S = 100.0
 BODY = (0.508, 0.430)
 """The Jackal's length and width."""
+LIMITS = {"max_speed": 2.0, "max_turn": 4.0, "acceleration": 20.0, "turn_acceleration": 25.0}
+FIELD = 1.5 * math.pi
 MAX_CYLINDERS = 400
 
 _PITCH, _RADIUS = 0.15, 0.075

@@ -11,12 +11,9 @@ from trundle.core.settings import Layer, merge
 from trundle.formats.barn import is_barn, read_barn
 from trundle.formats.maps import read_map
 from trundle.formats.movingai import read_scenarios
-from trundle.robots.config import Robot
-from trundle.sensors.config import Lidar
 from trundle.tasks.navigate import barn
 from trundle.tasks.navigate.config import TASK, DifferentialConfig, NavigateConfig
 from trundle.tasks.navigate.courses import Course
-from trundle.tasks.robots import JACKAL
 from trundle.tasks.task import Suite
 from trundle.worlds.obstacles import Obstacles
 
@@ -49,11 +46,9 @@ def _barn_rules(config: NavigateConfig) -> Layer:
         return merge(preset.model_dump(), _barn_rules(preset))
     if config.robot.footprint != barn.BODY:
         warnings.warn("BARN runs the Jackal's 0.508 x 0.430 m body in place of this robot's.", stacklevel=2)
-    jackal, hokuyo = Robot.model_validate(JACKAL["robot"]), Lidar.model_validate(JACKAL["lidar"])
-    if config.lidar.field > hokuyo.field + 1e-3:
+    if config.lidar.field > barn.FIELD + 1e-3:
         warnings.warn("This lidar sees more than BARN's 270 degrees, so the score is not comparable.", stacklevel=2)
-    limits = ("max_speed", "max_turn", "acceleration", "turn_acceleration")
-    robot = {name: min(getattr(config.robot, name), getattr(jackal, name)) for name in limits}
+    robot = {name: min(getattr(config.robot, name), most) for name, most in barn.LIMITS.items()}
     return {
         "map": None,
         "world": "barn",

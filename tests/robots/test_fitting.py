@@ -2,12 +2,15 @@
 
 import json
 import math
+import runpy
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from trundle import UserError
+from trundle.deploy.navigate import Scan
 from trundle.robots.fitting import Trace, fit
 from trundle.tasks.task import get_task
 
@@ -49,47 +52,14 @@ def test_a_robot_that_never_changes_speed_is_refused():
 
 
 def test_inspect_writes_a_file_that_both_tasks_take(cli, tmp_path):
-    rosbag2 = pytest.importorskip("rosbags.rosbag2")
-    from rosbags.typesys import Stores, get_typestore
-
-    store = get_typestore(Stores.ROS2_HUMBLE)
-
-    def new(name, *fields):
-        package, _, kind = name.rpartition("/")
-        return store.types[f"{package or 'geometry_msgs'}/msg/{kind}"](*fields)
-
-    def header(frame):
-        return new("std_msgs/Header", new("builtin_interfaces/Time", 0, 0), frame)
-
-    def twist(speed, turn):
-        return new("Twist", new("Vector3", speed, 0, 0), new("Vector3", 0, 0, turn))
-
-    sent, measured = drive(0.15, (0.6, 0.2, 1.5), np.array((1.0, 3.0)))
-    hanging = new("Transform", new("Vector3", 0.2, 0, 0), new("Quaternion", 1, 0, 0, 0))
-    ranges, messages = np.full(540, 3, np.float32), []
-    scan = new(
-        "sensor_msgs/LaserScan", header("laser"), -2.356, 2.356, 4.712 / 539, 0, 0.1, 0.05, 10, ranges, ranges[:0]
-    )
-    messages.append(
-        (0, "/tf_static", new("tf2_msgs/TFMessage", [new("TransformStamped", header("base_link"), "laser", hanging)]))
-    )
-    for time, speeds in zip(*sent, strict=True):
-        messages += [(time, "/cmd_vel", twist(*speeds)), (time, "/scan", scan)]
-    headings = measured.speeds[:, 1].cumsum() / 20
-    places = (measured.speeds[:, 0] * np.exp(1j * headings)).cumsum() / 20
-    for time, speeds, place, yaw in zip(*measured, places, headings, strict=True):
-        pose = new(
-            "Pose",
-            new("Point", place.real, place.imag, 0),
-            new("Quaternion", 0, 0, math.sin(yaw / 2), math.cos(yaw / 2)),
-        )
-        state = new("PoseWithCovariance", pose, np.zeros(36)), new("TwistWithCovariance", twist(*speeds), np.zeros(36))
-        messages.append((time, "/odom", new("nav_msgs/Odometry", header("odom"), "base_link", *state)))
-    with rosbag2.Writer(tmp_path / "bag", version=8) as bag:
-        kinds = {topic: message.__msgtype__ for _, topic, message in messages}
-        links = {topic: bag.add_connection(topic, kind, typestore=store) for topic, kind in kinds.items()}
-        for time, topic, message in sorted(messages, key=lambda entry: entry[0]):
-            bag.write(links[topic], round((1000 + time) * 1e9), store.serialize_cdr(message, kinds[topic]))
+    pytest.importorskip("rosbags")
+    write_bag = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "gazebo_fit.py"))["write_bag"]
+    sent, measured = drive(0.15, (0.6, 0.2, 1.5), np.array((1.0, 3.0)), rate=10)
+    headings = measured.speeds[:, 1].cumsum() / 10
+    places = (measured.speeds[:, 0] * np.exp(1j * headings)).cumsum() / 10
+    odometry = np.column_stack([measured.times, places.real, places.imag, headings, measured.speeds])
+    scan = Scan(0, -2.356, 4.712 / 539, 0.05, 10, np.full(540, 3.0))
+    write_bag(tmp_path / "bag", 0.2, zip(sent.speeds, odometry, [scan] * 600, strict=True))
 
     command = "inspect", tmp_path / "bag", "--out", tmp_path / "rover.toml", "--footprint", 0.4, 0.3, "--json"
     printed, written = json.loads(cli(*command).out), tomllib.loads((tmp_path / "rover.toml").read_text())
@@ -99,3 +69,9 @@ def test_inspect_writes_a_file_that_both_tasks_take(cli, tmp_path):
         assert np.mean(config.robot.delay) == pytest.approx(0.15, abs=0.03) and config.robot.footprint == (0.4, 0.3)
         assert config.lidar.field == pytest.approx(1.5 * math.pi, abs=0.02) and config.lidar.mount == (0.2, 0, 0)
     assert "exists" in cli(*command).err
+
+
+def test_a_base_that_turns_more_than_it_is_told_is_taken_to_skid():
+    sent, measured = drive(0.1, (1.0, 0.0, 2.6), np.array((3.0, 9.0)), gain=1.2)
+    found = fit(sent._replace(speeds=sent.speeds.clip((0, -2.6 / 1.2), (2, 2.6 / 1.2))), measured)
+    assert (found.max_turn, found.skid) == pytest.approx((2.6 / 1.2, 0.2), abs=0.03)

@@ -13,7 +13,7 @@ _STRETCH = 150  # Slices that the model runs for, from a measured speed.
 _MOST_STRETCHES = 200
 _COMMAND_LIFE_S = 0.5
 _LONGEST_DELAY_S = 1.0
-_GAINS = (0.8, 0.9, 0.95, 1.0, 1.05, 1.1)
+_GAINS = (0.8, 0.9, 0.95, 1.0, 1.05, 1.1, 1.2)
 
 
 class Trace(NamedTuple):
@@ -29,6 +29,8 @@ class Fit(NamedTuple):
     max_turn: float
     acceleration: float
     turn_acceleration: float
+    skid: float
+    """The share by which it turns faster than it is ever told to."""
     error: float
     """The root mean square of what the model leaves unexplained, over the limits."""
 
@@ -98,6 +100,8 @@ def fit(sent: Trace, measured: Trace) -> Fit:
         best = (totals := np.sum([error.min(axis=1) for error in errors], axis=0)).argmin()
         delay, ramps = delays[best], [each[error[best].argmin()] for each, error in zip(tried, errors, strict=True)]
         delay_reach, ramp_reach = 0.3 * delay_reach, ramp_reach**0.3
-    reverse = axes[0].low if sent.speeds[:, 0].min() < 0 else 0.0
-    found = delay, axes[0].high, reverse, axes[1].span, *ramps, np.sqrt(totals[best] / 2)
+    # A limit is of the commands. A skid-steered base turns faster than any of them.
+    (back, _), (ahead, _), turn = -sent.speeds.min(axis=0), sent.speeds.max(axis=0), np.abs(sent.speeds[:, 1]).max()
+    limits = min(axes[0].high, ahead), min(axes[0].low, max(back, 0.0)), min(axes[1].span, turn)
+    found = delay, *limits, *ramps, axes[1].span / limits[2] - 1.0, np.sqrt(totals[best] / 2)
     return Fit(*(round(float(value), 3) for value in found))

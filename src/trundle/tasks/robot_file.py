@@ -13,7 +13,7 @@ from trundle.robots.fitting import Trace, fit
 
 _BEAM = math.radians(2.5)
 _BEAMS_IN_SECTOR = 4
-_WORST_FIT = 0.2
+_WORST_FIT, _LEAST_SKID = 0.2, 0.05
 
 
 def fit_robot(bag: bags.Bag, scan: str | None, odometry: str | None, commands: str | None) -> dict[str, Any]:
@@ -28,7 +28,9 @@ def fit_robot(bag: bags.Bag, scan: str | None, odometry: str | None, commands: s
             f"The odometry in the bag {bag.path} does not follow its commands; record the topic that the base obeys."
         )
     delay, period = found.pop("delay"), bag.duration_s / bag.topics[scan].messages
-    robot = found | {"delay": [round(max(delay - 0.02, 0.0), 3), round(delay + 0.02, 3)]}
+    skid = found.pop("skid")
+    robot = found | ({"skid": [0.0, skid]} if skid > _LEAST_SKID else {})
+    robot |= {"delay": [round(max(delay - 0.02, 0.0), 3), round(delay + 0.02, 3)]}
     lidar = _lidar(bag, next(bag.scans(scan)), measured.body_frame or "base_link", found["max_speed"])
     dt = min(max(period, 0.1, 0.065 / found["max_speed"]), 0.25)  # A slow robot learns sooner in longer steps.
     return {"dt": round(dt, 2), "robot": robot, "lidar": lidar}

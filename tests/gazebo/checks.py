@@ -15,13 +15,13 @@ from trundle.tasks.navigate.config import TASK
 WALL = np.array([[2.0, 5.0, 2.0, -5.0]])  # Across the way, 2 m ahead.
 
 
-def robot_at_a_wall(preset, delay):
-    config = TASK.configure(preset, {"robot": {"delay": delay}, "lidar": {"noise": 0.0, "dropout": 0.0}})
+def robot_at_a_wall(preset, **robot):
+    config = TASK.configure(preset, {"robot": robot, "lidar": {"noise": 0.0, "dropout": 0.0}})
     return GazeboRobot(config, configure(config, {}), WALL, (0.0, 0.0, 0.0), np.random.default_rng(0))
 
 
 def test_a_jackal_obeys_its_delay_and_friction_sees_the_wall_and_touches_it():
-    with robot_at_a_wall("barn", delay=0.2) as robot:
+    with robot_at_a_wall("barn", delay=0.2, acceleration=20.0) as robot:
         assert Path(f"/proc/{robot._process._child.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink()
         angles = robot.scan.angle_min + robot.scan.angle_increment * np.arange(720)
         ahead = np.abs(angles) < 0.8

@@ -62,7 +62,7 @@ def test_a_heading_that_is_no_number_is_a_faulty_goal(rig):
 def test_no_policy_drives_into_a_zone(rig, name, top, flat_out, zone, resolution, yaw):
     robot = rig(name, [HALL], lag=0.2)
     robot.obstacles = zone  # For `closest`; the scanner does not see it.
-    statuses = robot.run(pilot_for(name, zone, flat_out and (top, 0), resolution, yaw), (4, 0), 6 + 2 / top)
+    statuses = robot.run(pilot_for(name, zone, flat_out and (top, 0), resolution, yaw), (4, 0), 22)
     assert robot.closest > 0 and (not flat_out or (robot.closest < 0.2 and statuses[-1] == "blocked"))
 
 

@@ -12,8 +12,9 @@ from trundle.core.geometry import norm
 from trundle.core.portable import Numbers, portable
 from trundle.robots.commands import Motion, advance
 
-_CUTS = ((1.0, 1.0), (0.6, 0.6), (0.3, 0.3), (0.0, 1.0), (0.1, 0.1), (0.0, 0.25), (0.25, 0.0))
-"""Shares of the speed and the turn rate, tried in order: the same arc more slowly, then a turn or a run alone."""
+_TURNING = ((1.0, 1.0), (0.6, 0.6), (0.3, 0.3), (0.0, 1.0), (0.1, 0.1), (0.0, 0.25), (0.25, 0.0))
+_RUNNING = ((1.0, 1.0), (0.6, 0.6), (0.3, 0.3), (0.25, 0.0), (0.1, 0.1), (0.0, 1.0), (0.0, 0.25))
+"""Shares of the speed and the turn rate, tried in order: the same arc more slowly, then the larger part of it alone."""
 _SMALL_ERROR_M = 0.01  # The margin covers this much, so that a robot inside it can still edge away.
 _SPACING_M, _MOST_ON_A_SIDE = 0.08, 24
 _MOST_DOUBT_M = 0.12
@@ -65,12 +66,12 @@ def _gather(outline: Outline, limits: Limits, centre: tuple[float, float], radiu
 
 
 @portable
-def _errors(limits: Limits, motion: Motion, doubt: tuple[float, float]) -> tuple[float, float]:
-    """Metres by which the body may be ahead of or behind where `motion` has it, and to any side."""
+def _errors(limits: Limits, motion: Motion, doubt: tuple[float, float]) -> tuple[float, float, float]:
+    """How far `motion` may be out: metres ahead or behind, metres to a side, and radians."""
     robot, driven, turned = limits.robot, motion[5], motion[6]
     turn_error = limits.turn_error * turned + doubt[1]
     slide = 0.5 * (robot.skid[1] - robot.skid[0]) * min(robot.max_speed * turned, robot.max_turn * driven)
-    return limits.run_error * driven + doubt[0], turn_error * (limits.reach - robot.radius + driven) + slide
+    return limits.run_error * driven + doubt[0], turn_error * driven + slide, turn_error
 
 
 @portable
@@ -92,13 +93,17 @@ def _is_clear(
         pieces = min(int(max(turn / 0.15, duration / 0.3)) + 1, 12)
         for piece in range(pieces):
             before, motion = motion, advance(motion, robot, speed, turn_rate, duration / pieces)
-            cos, sin, turn = math.cos(motion[2]), math.sin(motion[2]), abs(motion[2] - before[2])
+            turn = motion[2] - before[2]
+            heading = motion[2] if corner else motion[2] - 0.5 * turn  # A disc has no corners to swing.
+            cos, sin = math.cos(heading), math.sin(heading)
             run = cos * (motion[0] - before[0]) + sin * (motion[1] - before[1])
             # One box holds the body over the whole piece: stretched along its run, and grown for its turn.
-            along, aside = _errors(limits, motion, doubt)
+            along, aside, askew = _errors(limits, motion, doubt)
             beyond = skid if braking and piece == pieces - 1 else 0.0
             half_length = robot.half_length + 0.5 * (abs(run) + abs(beyond)) + max(along - _SMALL_ERROR_M, 0.0)
-            grown = max(aside + 0.5 * turn * (corner + abs(run)) - _SMALL_ERROR_M, 0.0)
+            aside += 0.5 * abs(turn * run) - _SMALL_ERROR_M
+            grown = max(aside + (askew + 0.5 * abs(turn)) * corner, 0.0)
+            circle = corner + half_length - robot.half_length + max(aside, 0.0)  # However it turns, it stays in this.
             x, y = motion[0] + 0.5 * (beyond - run) * cos, motion[1] + 0.5 * (beyond - run) * sin
             ahead, left = cos * x + sin * y, cos * y - sin * x
             wide = robot.half_width + robot.radius + limits.margin + _MOST_DOUBT_M + grown
@@ -106,7 +111,10 @@ def _is_clear(
                 y = cos * ys[point] - sin * xs[point] - left
                 if -wide < y < wide:
                     x = cos * xs[point] + sin * ys[point] - ahead
-                    if gap(x, y, half_length, half_width) - grown < floors[point]:
+                    if (
+                        gap(x, y, half_length, half_width) - grown < floors[point]
+                        and norm(x, y) - circle < floors[point]
+                    ):
                         return False
         speed = turn_rate = 0.0
         duration = max(abs(motion[3]) / robot.acceleration, abs(motion[4]) / robot.turn_acceleration)
@@ -123,7 +131,7 @@ def horizon(
     turn_rate = max(abs(command[1]) * (1.0 + limits.robot.skid[1]), abs(motion[4]))
     run = speed * (period + 0.5 * speed / limits.braking)
     turn = turn_rate * (period + 0.5 * turn_rate / limits.robot.turn_acceleration)
-    along, aside = _errors(limits, (0.0, 0.0, 0.0, 0.0, 0.0, motion[5] + run, motion[6] + turn), doubt)
+    along, aside, _ = _errors(limits, (0.0, 0.0, 0.0, 0.0, 0.0, motion[5] + run, motion[6] + turn), doubt)
     return run + along + aside + 1.1 * limits.reach + limits.margin + _MOST_DOUBT_M
 
 
@@ -145,7 +153,8 @@ def guard(
     count = _gather(outline, limits, (motion[0], motion[1]), horizon(limits, motion, doubt, command, period), points)
     if count == 0:
         return command
-    for speed_share, turn_share in _CUTS:
+    turning = 4.0 * abs(command[1]) * limits.robot.max_speed > abs(command[0]) * limits.robot.max_turn
+    for speed_share, turn_share in _TURNING if turning else _RUNNING:
         cut = speed_share * command[0], turn_share * command[1]
         if _is_clear(limits, motion, doubt, cut, period, points, count):
             return cut

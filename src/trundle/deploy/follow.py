@@ -84,9 +84,14 @@ class FollowPilot(LidarPilot):
             memory, self._tracking, now, pose, leader is not None, leader[1:] if leader else (0.0, 0.0)
         )
         rates, ranges = (odometry.speed, odometry.turn_rate), self._scanner.beams(self._sweep, (0.0, 0.0, 0.0))
+        self._behind = math.dist(pose[:2], (memory.x, memory.y))
         nearest = np.minimum.reduceat(ranges, self._sectors)
         senses.observe(memory, self._tracking, dt, pose, rates, self.action, nearest, self._obs)
         return self._drive(*self._act(self._policy, self._obs, odometry[1:], ranges))
+
+    def _is_cornered(self) -> bool:
+        """A follower that is near its leader has no need to move."""
+        return self._behind > self._tracking.max_d and super()._is_cornered()
 
     def _if_new(self, leader: Sighting | None, now: float) -> Sighting | None:
         """The sighting, unless it has been counted, is stale or cannot be true."""

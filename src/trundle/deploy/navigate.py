@@ -26,6 +26,7 @@ __all__ = ["Command", "Mask", "NavigatePilot", "Odometry", "Scan"]
 
 _PARKED_M = 0.05
 _NEAR_ENOUGH_M = 0.15  # A robot that stands this near its goal does not set off.
+_AS_NAV2_M = 0.25
 _CARRIED_OFF_M = 0.5
 _PARKING_S = 2.0
 _FACING_RAD, _ASKEW_RAD = 0.08, 0.2  # The last turn ends within the first, and resumes beyond the second.
@@ -42,6 +43,7 @@ class NavigatePilot(LidarPilot):
     """Whether the robot is at the goal, with at most a turn to its heading left."""
 
     _rest = (0.0, 0.0)
+    _parked_at = (0.0, 0.0)
     _facing = _overhangs = False
     _fence: Outline | None = None
     """The outline of the floor that `keep_out` leaves, if any of it is near."""
@@ -113,8 +115,8 @@ class NavigatePilot(LidarPilot):
         distance = math.hypot(ahead, left)
         self.to_go = max(distance, route.left)
         at_end = distance < self._goal_radius and route.left < self._goal_radius + self._senses.lookahead / 3
-        if not self.parked and at_end and self._has_parked(ahead, distance):
-            self.parked, self._facing, self._still = True, False, None
+        if not self.parked and at_end and self._has_parked(ahead, left):
+            self.parked, self._facing, self._still, self._parked_at = True, False, None, route.goal
         if self.parked:
             return self._stop("arrived") if heading is None else self._face(wrap(heading - pose[2]))
         if at_end:  # Training ends at the edge of the radius, so the policy knows nothing of the last stretch.
@@ -170,7 +172,7 @@ class NavigatePilot(LidarPilot):
             route = None
         if route is None or not np.array_equal(path, route.path):
             route = Route(path, *pose[:2], route)
-            if not route.goes_on:
+            if not route.goes_on or (self.parked and math.dist(route.goal, self._parked_at) > _NEAR_ENOUGH_M):
                 self.parked, self._nearest, self._still = False, None, None
             elif route.left > self._goal_radius + self._senses.lookahead:
                 self.parked = False
@@ -187,13 +189,17 @@ class NavigatePilot(LidarPilot):
         senses.observe(self._senses, ranges.tolist(), route.points, route.at, pose, speeds, self.action.tolist(), out)
         return self._act(self._policy, out, pose + speeds, ranges)
 
-    def _has_parked(self, ahead: float, distance: float) -> bool:
-        """Whether the robot is at the goal, or as near as it can get."""
+    def _has_parked(self, ahead: float, left: float) -> bool:
+        """Whether the robot is at the goal, or as near as it can get to one that has no room for it."""
+        distance = math.hypot(ahead, left)
         if self._nearest is None and distance < _NEAR_ENOUGH_M and abs(self._ahead[3]) < _PARKED_M:
             return True
         if self._nearest is None or distance < self._nearest[0] - 0.02:
             self._nearest = distance, self._now
         given_up = self._now - self._nearest[1] > _PARKING_S + math.pi / self._robot.max_turn
+        if given_up and distance > _AS_NAV2_M:
+            room = np.hypot(*(self.returns - (ahead, left)).T).min(initial=math.inf)
+            given_up = max(room, distance - _AS_NAV2_M) < self.reach + self._limits.margin
         return distance < _PARKED_M or (distance < _NEAR_ENOUGH_M and ahead < _PARKED_M) or given_up
 
     def _park(self, ahead: float, left: float, distance: float) -> tuple[float, float]:
@@ -208,6 +214,3 @@ class NavigatePilot(LidarPilot):
         """The m/s from which one more step, and then half the braking, end within `distance`."""
         step = 0.5 * self._limits.braking * self.period
         return math.sqrt(step * step + self._limits.braking * distance) - step
-
-    def _is_cornered(self) -> bool:
-        return bool(self._sweep.distance.min() < self._limits.reach + 0.5)

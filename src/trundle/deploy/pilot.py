@@ -22,7 +22,7 @@ from trundle.robots.commands import Motion
 from trundle.robots.spec import to_command
 from trundle.sensors import extras
 
-_BLOCKED_S = 3.0
+_BLOCKED_S, _FREE_S = 3.0, 0.5
 _STILL_M = 0.1
 _CREEP = 0.05  # Of the top speed.
 _OUTLINE_M = 4.0
@@ -78,7 +78,7 @@ class LidarPilot:
         self._outline: Outline | None = None
         self._now, self.hold, self._scan_pose = -math.inf, self.period, (0.0, 0.0, 0.0)
         self._still: tuple[float, Pose, Sweep] | None = None
-        self._was_held = False
+        self._was_held, self._held_at = False, -math.inf
 
     def _sense(self, scan: Scan | None, odometry: Odometry | None, now: float) -> str | None:
         """Take in the readings. Returns why the robot must not drive on them, if it must not."""
@@ -155,7 +155,7 @@ class LidarPilot:
 
     def _is_cornered(self) -> bool:
         """Whether the policy's own standing still means that it finds no way on."""
-        return False
+        return bool(self._sweep.distance.min() < self._limits.reach + 0.7)
 
     def _is_blocked(self, speed: float, held: bool) -> bool:
         """Whether the robot has been held on one spot for some seconds, besides any time spent turning round."""
@@ -168,7 +168,10 @@ class LidarPilot:
         if self.status != "blocked":
             self._still, turned = (since, pose, self._sweep), min(abs(self._scan_pose[2] - pose[2]), math.tau)
             turning = 2.0 * turned / self._robot.max_turn if turned > 1.0 else 0.0
-        return self._now - since >= _BLOCKED_S + turning and abs(speed) < _CREEP * self._robot.max_speed
+        if abs(speed) < _CREEP * self._robot.max_speed:
+            self._held_at = self._now
+        wait = _FREE_S if self.status == "blocked" else 0.0  # Noise lets a command through now and then.
+        return self._now - since >= _BLOCKED_S + turning and self._now - self._held_at <= wait
 
     def _has_cleared(self) -> bool:
         """Whether something has moved out of a blocked robot's way."""

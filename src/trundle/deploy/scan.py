@@ -18,7 +18,8 @@ _LEAST_COVERED = 0.97
 _OWN_BODY_M = 0.03
 _NEAREST_M = 1e-3  # At 0 a reading would lose its direction.
 _NARROW = 4  # Sectors. A failed stretch this short is a post of the robot's, or a dark patch of wall.
-_FADING = 0.75  # Of `range_max`: between returns this far away, failed readings are open space.
+# Failed readings are open space between returns at the end of the range, or between the far ends of a corridor's walls.
+_FADING, _RECEDING = 0.9, 0.4
 
 
 class Sweep(NamedTuple):
@@ -114,7 +115,9 @@ class Scanner:
             following = np.searchsorted(known, unknown)
             before, after = known[following - 1], known[following % len(known)]
             beside = np.minimum(sweep.distance[before], sweep.distance[after])
-            fading = (beside > _FADING * far) & (sweep.kind[before] == HIT) & (sweep.kind[after] == HIT)
+            inner = np.maximum(sweep.distance[before - 3], sweep.distance[(after + 3) % SECTORS])
+            fading = (beside > _FADING * far) | ((beside > _RECEDING * far) & (inner < 0.85 * beside))
+            fading &= (sweep.kind[before] == HIT) & (sweep.kind[after] == HIT)
             bridged = self.field[unknown] & (((after - before - 1) % SECTORS <= _NARROW) | fading)
             sweep.distance[unknown[bridged]], sweep.kind[unknown[bridged]] = beside[bridged], EMPTY
         distance = sweep.distance[unknown]

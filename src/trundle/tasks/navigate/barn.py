@@ -53,6 +53,22 @@ def make_cylinders(random: np.random.Generator) -> Array:
     return np.column_stack([_CORNER[0] + _PITCH * columns, _CORNER[1] + _PITCH * rows, np.full(len(rows), _RADIUS)])
 
 
+def make_open_floor(random: np.random.Generator) -> tuple[Array, Array]:
+    """A path of three points, far from where `make_flow` reaches; and short walls of cylinders that leave it free."""
+    legs = random.uniform(0.7, 4.0, 2) * np.exp(
+        1j * np.cumsum([random.uniform(-np.pi, np.pi), random.uniform(-1.6, 1.6)])
+    )
+    path = 100.0 + np.r_[0.0, legs.cumsum()]
+    walls = random.integers(0, 8)
+    middles = random.choice(path, walls) + random.normal(0.0, 1.5, (walls, 2)) @ (1.0, 1.0j)
+    along = _PITCH * np.arange(-8, 9) * np.exp(1j * random.uniform(0.0, np.pi, (walls, 1)))
+    centres = (middles[:, None] + along).ravel()
+    passed = np.interp(np.linspace(0.0, 2.0, 80), (0, 1, 2), path)
+    centres = centres[np.abs(centres[:, None] - passed).min(axis=1) > _PASSAGE / 2 + 2 * _RADIUS]
+    circles = np.column_stack([centres.real, centres.imag, np.full(len(centres), _RADIUS)])
+    return np.column_stack([path.real, path.imag]), circles
+
+
 def _grow_field(random: np.random.Generator) -> Array:
     field = (random.random((_FIELD_ROWS, _COLUMNS)) < random.uniform(0.18, 0.38)).astype(np.uint8)
     field[:, 0] = field[:, -1] = 1

@@ -26,7 +26,7 @@ TIMEOUT_KINDS = ("stood", "circled", "under way")
 def _choose_maker(config: NavigateConfig, split: Split, suite: Suite | None) -> Maker:
     if config.place in ("map", "buildings"):
         return MapMaker(config, split, suite is not None)
-    maker = BarnMaker(config) if config.place == "barn" else OpenMaker(config)
+    maker = BarnMaker(config, split) if config.place == "barn" else OpenMaker(config)
     if suite is not None:
         maker.own_parts = max(len(course.circles) for course in suite.episodes)
     return maker

@@ -15,6 +15,7 @@ from trundle.core.records import Record, array, dtype, one
 from trundle.formats.barn import GOAL, START
 from trundle.tasks.navigate import barn
 from trundle.tasks.navigate.config import DifferentialConfig, NavigateConfig
+from trundle.tasks.task import Split
 from trundle.worlds import occupancy, shapes
 from trundle.worlds.fields import FIELD_PARTS, draw_field
 from trundle.worlds.obstacles import CLASSIC
@@ -118,15 +119,29 @@ class Maker:
 
 
 class BarnMaker(Maker):
-    own_parts, flow_shape = barn.MAX_CYLINDERS, barn.FLOW_SHAPE
+    """Every BARN run starts alike, so training has other starts too, and some courses on an open floor."""
+
+    points, own_parts, flow_shape = 3, barn.MAX_CYLINDERS, barn.FLOW_SHAPE
+
+    def __init__(self, config: NavigateConfig, split: Split) -> None:
+        super().__init__(config)
+        self._varied = split == "train"
 
     def put(self, courses: Courses, slot: int, course: Course) -> None:
         super().put(courses, slot, course)
-        courses.flows[slot] = barn.make_flow(course.circles, course.goal)
+        if course.path is None:
+            courses.flows[slot] = barn.make_flow(course.circles, course.goal)
 
     def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
         for slot, key in zip(slots, keys, strict=True):
-            self.put(courses, slot, Course(START, GOAL, circles=barn.make_cylinders(np.random.default_rng(key))))
+            random, kind = np.random.default_rng(key), int(key) % 4 if self._varied else 2
+            if kind == 0:
+                path, circles = barn.make_open_floor(random)
+                self.put(courses, slot, Course(tuple(path[0]), tuple(path[-1]), None, circles, path))
+            else:
+                self.put(
+                    courses, slot, Course(START[:2] if kind == 1 else START, GOAL, circles=barn.make_cylinders(random))
+                )
 
 
 @device

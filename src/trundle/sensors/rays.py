@@ -27,7 +27,7 @@ def fan(angles: Array) -> Array:
 
 
 @device
-def _rough_angle(x: float, y: float) -> float:
+def rough_angle(x: float, y: float) -> float:
     """atan2(y, x) within 0.005 rad, several times faster."""
     ratio = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + 1e-30)
     angle = ratio * (0.25 * math.pi + 0.273 * (1.0 - ratio))
@@ -80,7 +80,7 @@ def scan_shapes(parts: Array, x: float, y: float, heading: float, beams: Array, 
         ax, ay = cos * ax + sin * ay, cos * ay - sin * ax
         first, stop = 0, count
         if squared > 16.0 * radius * radius:  # Looks small: try only the beams that point at it.
-            bearing, spread = _rough_angle(ax, ay), 1.02 * radius / math.sqrt(squared) + 0.005
+            bearing, spread = rough_angle(ax, ay), 1.02 * radius / math.sqrt(squared) + 0.005
             if abs(bearing) + spread < math.pi:
                 middle, half = (bearing - beams[2, 0]) * per_radian, spread * abs(per_radian)
                 if middle + half < 0.0 or middle - half > count - 1.0:

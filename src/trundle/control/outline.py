@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.control.limits import Limits
-from trundle.core.geometry import norm
+from trundle.core.geometry import angle_of, norm
 from trundle.core.portable import Array, Numbers, portable
 from trundle.core.records import Record, array
 
@@ -93,16 +93,26 @@ def _recall(view: Outline, scanned: int, sector: int, corner: Corner, limits: Li
 
 
 @portable
+def _longest_measured(seen: Numbers) -> tuple[int, int]:
+    """The first sector and the length of the longest run that the scanner measured."""
+    first, longest, run = 0, 0, 0
+    for sector in range(SECTORS):
+        run = run + 1 if EMPTY <= seen[sector] <= HIT else 0
+        if run > longest:
+            first, longest = sector + 1 - run, run
+    return first, longest
+
+
+@portable
 def complete(view: Outline, last: Outline, moved: tuple[float, float, float], limits: Limits, seen: Numbers) -> None:
     """Fill in what the scanner cannot see from the `last` outline: outside its field, and under its least range.
 
     `view` holds the nearest reading of each sector that is not `UNSEEN`. `moved` is the robot's x, y and heading in
     the frame of `last`. `seen` is (SECTORS,) scratch.
     """
-    whole, far = True, min(limits.reach + _MEMORY_M, limits.max_range)
+    far = min(limits.reach + _MEMORY_M, limits.max_range)
     for sector in range(SECTORS):
         seen[sector], view.doubt[sector], view.misses[sector] = view.kind[sector], 0.0, 0
-        whole = whole and EMPTY <= seen[sector] <= HIT
         if seen[sector] == UNSEEN:
             view.x[sector], view.y[sector] = limits.mount_x + far * _COS[sector], limits.mount_y + far * _SIN[sector]
     cos, sin = math.cos(moved[2]), math.sin(moved[2])
@@ -111,15 +121,21 @@ def complete(view: Outline, last: Outline, moved: tuple[float, float, float], li
     xs, ys, kinds, near = last.x, last.y, last.kind, (limits.reach + _NEARBY_M) ** 2
     run, turn = _DRIFT * norm(moved[0], moved[1]), _DRIFT * abs(moved[2])
     mount_x, mount_y, least = limits.mount_x, limits.mount_y, limits.min_range**2
+    # Far corners that land well inside the measured sectors are seen again, and need no work.
+    (clear_from, clear), steady = _longest_measured(seen), 0.0
+    if clear < SECTORS:
+        stride = norm(from_x - mount_x, from_y - mount_y)
+        swing = int((abs(moved[2]) + math.asin(0.25)) * _PER_RADIAN) + 3
+        clear_from, clear, steady = clear_from + swing, clear - 2 * swing, (4.0 * stride) ** 2
     old_x, old_y, old_doubt, old_sector = 0.0, 0.0, 0.0, -1
     for corner in range(-1, SECTORS):
         dx, dy = xs[corner] - from_x, ys[corner] - from_y
         close = kinds[corner] >= HIT and dx * dx + dy * dy < near
-        if whole and not close:
+        if not close and (corner - clear_from) % SECTORS < clear and dx * dx + dy * dy > steady:
             old_sector = -1
             continue
         x, y = cos * dx + sin * dy, cos * dy - sin * dx
-        sector = int((math.atan2(y, x) + math.pi) * _PER_RADIAN) % SECTORS
+        sector = int((angle_of(x, y) + math.pi) * _PER_RADIAN) % SECTORS
         span = (sector - old_sector) % SECTORS if old_sector >= 0 else 0
         doubt = 0.0
         if seen[sector] == HIT and dx * dx + dy * dy > least:  # Most corners are simply seen again.

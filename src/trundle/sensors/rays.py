@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from trundle.core.geometry import angle_of
 from trundle.core.jit import device, inline, lowest_bit, whole
 from trundle.core.portable import Array
 from trundle.worlds import boxes as upright
@@ -24,15 +25,6 @@ def fan(angles: Array) -> Array:
     The angles are radians from the sensor's heading, within ±π, rising or falling.
     """
     return np.array([np.cos(angles), np.sin(angles), angles], np.float32)
-
-
-@device
-def rough_angle(x: float, y: float) -> float:
-    """atan2(y, x) within 0.005 rad, several times faster."""
-    ratio = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + 1e-30)
-    angle = ratio * (0.25 * math.pi + 0.273 * (1.0 - ratio))
-    angle = 0.5 * math.pi - angle if abs(y) > abs(x) else angle
-    return math.copysign(math.pi - angle if x < 0.0 else angle, y)
 
 
 @device
@@ -80,7 +72,7 @@ def scan_shapes(parts: Array, x: float, y: float, heading: float, beams: Array, 
         ax, ay = cos * ax + sin * ay, cos * ay - sin * ax
         first, stop = 0, count
         if squared > 16.0 * radius * radius:  # Looks small: try only the beams that point at it.
-            bearing, spread = rough_angle(ax, ay), 1.02 * radius / math.sqrt(squared) + 0.005
+            bearing, spread = angle_of(ax, ay), 1.02 * radius / math.sqrt(squared) + 0.005
             if abs(bearing) + spread < math.pi:
                 middle, half = (bearing - beams[2, 0]) * per_radian, spread * abs(per_radian)
                 if middle + half < 0.0 or middle - half > count - 1.0:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from trundle.core import rng
-from trundle.core.jit import device
+from trundle.core.jit import borrow, device
 from trundle.core.portable import Array
 
 HAIR = 1e-6  # Of a cell: takes a ray over the side that it has reached.
@@ -44,6 +44,12 @@ def make_grid(blocked: Array, resolution: float, origin: tuple[float, float, flo
 def no_grid() -> Grid:
     """The grid of a world without a map: it has no cells and stops nothing."""
     return Grid(np.zeros((0, 0), np.uint8), np.zeros((0, 0), np.float32), 1.0, 0.0, 0.0, 1.0, 0.0)
+
+
+@device
+def borrowed(grid: Grid) -> Grid:
+    """The same arrays without reference counts."""
+    return Grid(borrow(grid.room), borrow(grid.clearance), *grid[2:])
 
 
 @device

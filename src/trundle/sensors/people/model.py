@@ -8,13 +8,12 @@ import math
 import numpy as np
 
 from trundle.core import rng
-from trundle.core.geometry import norm, to_frame
+from trundle.core.geometry import angle_of, norm, to_frame
 from trundle.core.jit import device
 from trundle.core.portable import Array
 from trundle.core.records import Record, array
 from trundle.robots.spec import UNIT_SPREAD
 from trundle.sensors.people.tracks import CANDIDATE, PERSON, SLOTS, Tracks
-from trundle.sensors.rays import rough_angle
 
 MOST_PEOPLE = 64
 _GATE_M, _GATE_GROWTH = 0.5, 0.6  # Found this far off, and m/s more while unseen, a person gets a new track.
@@ -87,7 +86,7 @@ def step(
         x, y = to_frame(xs[person] - pose[0], ys[person] - pose[1], cos, sin)
         distance, clear = norm(x, y), 0
         if 0.0 < distance < reach:
-            middle = (rough_angle(x, y) - beams[2, 0]) * per_radian + 0.5
+            middle = (angle_of(x, y) - beams[2, 0]) * per_radian + 0.5
             aside = 0.6 * min(radii[person] / distance, 1.0) * per_radian
             for side in range(-1, 2):
                 beam = middle + side * aside

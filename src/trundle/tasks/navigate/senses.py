@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trundle.core.geometry import clip, norm, to_frame
+from trundle.core.geometry import angle_of, clip, norm, to_frame
 from trundle.core.layout import Layout, Part, fan, vectors
 from trundle.core.portable import Array, Numbers, portable
 from trundle.robots.spec import RobotSpec
@@ -122,20 +122,22 @@ def make_senses(robot: RobotSpec, lidar: LidarSpec, lookahead: float) -> Senses:
 def shift(senses: Senses, ranges: Array, pose: tuple[float, float, float], out: Array) -> None:
     """The same returns as the lidar would get from `pose`, which is x, y and heading in the robot's frame."""
     beams, sectors, (origin_x, origin_y) = len(ranges), senses.sectors, senses.origin
-    cosines, sines, reach = senses.rays[0], senses.rays[1], senses.max_range
+    cosines, sines, reach = senses.rays[0, sectors:], senses.rays[1, sectors:], senses.max_range
     cos, sin = math.cos(pose[2]), math.sin(pose[2])
     from_x = origin_x - pose[0] - cos * origin_x + sin * origin_y
     from_y = origin_y - pose[1] - sin * origin_x - cos * origin_y
     edge, per_radian = senses.first_edge + pose[2], beams / (sectors * senses.sector_angle)
+    moved = np.empty((2, beams))
+    for beam in range(beams):  # Apart from the loop below, this one vectorises.
+        x, y = from_x + ranges[beam] * cosines[beam], from_y + ranges[beam] * sines[beam]
+        turns = (angle_of(x, y) - edge) / math.tau
+        turns -= np.floor(turns)
+        moved[0, beam] = turns * math.tau * per_radian + beams * (ranges[beam] >= reach - 1e-3)
+        moved[1, beam], out[beam] = math.sqrt(x * x + y * y), reach
     for beam in range(beams):
-        out[beam] = reach
-    for beam in range(beams):
-        if ranges[beam] < reach - 1e-3:
-            x, y = from_x + ranges[beam] * cosines[sectors + beam], from_y + ranges[beam] * sines[sectors + beam]
-            turns = (math.atan2(y, x) - edge) / math.tau
-            new = int((turns - math.floor(turns)) * math.tau * per_radian)
-            if new < beams:
-                out[new] = min(out[new], math.sqrt(x * x + y * y))
+        new = int(moved[0, beam])
+        if new < beams:
+            out[new] = min(out[new], moved[1, beam])
 
 
 @portable
@@ -157,7 +159,8 @@ def _look(senses: Senses, ranges: Array, out: Array) -> None:
             continue
         x, y = origin_x + distance * cosines[sectors + nearest], origin_y + distance * sines[sectors + nearest]
         # The return blocks the directions round it. A network is slow to learn which gaps the body fits.
-        covers = math.asin(radius / distance if distance > radius else 1.0)
+        sine = radius / distance if distance > radius else 1.0
+        covers = sine * (1.0 + 0.571 * sine * sine)  # At least its arcsine.
         spread = min(int(covers / senses.sector_angle) + 1, sectors // 2)
         for neighbour in range(sector - spread, sector + spread + 1):
             way = neighbour + sectors if neighbour < 0 else neighbour - sectors if neighbour >= sectors else neighbour

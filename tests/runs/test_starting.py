@@ -1,11 +1,19 @@
+import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import torch
 
 import trundle
 from trundle import BUILT_IN_TASKS
+from trundle.deploy.policy import PRETRAINED
+from trundle.learn.ppo.learner import PPO
+from trundle.learn.spaces import named
 from trundle.runs.config import resolve
 from trundle.runs.folder import RunFolder
+from trundle.runs.pretrained import Pretrained
 from trundle.runs.starting import resolve_new, resolve_resumed
+from trundle.runs.training import Training
 from trundle.tasks.fit import robot_differences
 from trundle.tasks.task import get_task
 
@@ -60,6 +68,36 @@ def test_init_starts_from_the_other_runs_weights(finished, tmp_path, no_export):
     assert RunFolder(tmp_path).load_checkpoint()["learner"]["steps"] == 8
 
 
+@pytest.mark.parametrize("name", sorted(path.stem for path in PRETRAINED.glob("*.onnx")))
+def test_init_rebuilds_each_shipped_actor(name):
+    config, shipped = resolve_new({"init": f"pretrained:{name}"}), Pretrained(f"pretrained:{name}")
+    simulator = get_task(config.task).simulate(config.env, 4, split="validation")
+    model = PPO.make_model(simulator.observation_space, simulator.action_space, config.ppo, config.net)
+    model.load_state_dict(shipped.weights(model.state_dict()))
+    random, graph = np.random.default_rng(0), onnx.load(shipped.policy.path)
+    obs = {key: random.random(part.shape, np.float32) for key, part in named(simulator.obs).items()}
+    if config.task == "lane":  # Its perception network comes first, and is not trained.
+        geometry = next(node.input[0] for node in graph.graph.node if "actor.inputs.parts.1.mean" in node.input)
+        obs_in_file = {geometry: obs["geometry"], "commands": obs["commands"]}
+        graph = onnx.utils.Extractor(onnx.shape_inference.infer_shapes(graph)).extract_model([*obs_in_file], ["action"])
+    else:
+        obs_in_file = {key: obs[key] for key in shipped.policy.inputs}
+    expected = onnxruntime.InferenceSession(graph.SerializeToString()).run(["action"], obs_in_file)[0]
+    with torch.no_grad():
+        actions = model.actor.command(model.actor.distribution(model.actor.inputs.tensors(obs))[0])
+    assert actions.numpy() == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_shipped_actor_waits_for_its_new_critic(tmp_path):
+    ppo = {"steps": 200, "worlds": 2, "horizon": 4}
+    config = resolve_new({"init": "pretrained:waypoints", "ppo": ppo, "validation": {"episodes": 0}})
+    training = Training(config, RunFolder(tmp_path), None)
+    layers = training.learner.model.actor.head[0].weight, training.learner.model.critic[0].weight
+    first, moved = [layer.detach().clone() for layer in layers], {}
+    training.run(lambda at: moved.update({at.steps: [not a.equal(b) for a, b in zip(first, layers, strict=True)]}))
+    assert (moved[24], moved[32]) == ([False, True], [True, True])
+
+
 def test_init_keeps_what_the_source_changed_and_a_new_preset_decides_the_rest(tmp_path):
     source = {"task": "follow", "algo": "sac", "env": {"sensors": "rays"}, "sac": {"hidden": [7], "steps": 9}}
     RunFolder(tmp_path).write_config(resolve(source))
@@ -95,7 +133,11 @@ def files_of(path):
         ("follow --config {tmp}", "is a folder"),
         ("follow --plugin ./terms", "neither a .py file nor a module"),
         ("follow --init {tmp}/absent", "no run folder"),
-        ("follow --init pretrained:follow", "no run folder"),
+        ("follow --init pretrained:folow", "did you mean 'follow'"),
+        ("follow --init pretrained:waypoints", "is for waypoints, not follow"),
+        ("--init pretrained:waypoints --algo sac", "trained by ppo"),
+        ("--init pretrained:waypoints --ppo.hidden [64,64,64]", "does not fit"),
+        ("--init pretrained:waypoints --ppo.hidden [64,9]", "does not fit"),
         ("navigate --init {run}", "is for waypoints, not navigate"),
         ("--init {run} --algo sac", "trained by ppo"),
         ("--init {run} --ppo.hidden 9", "does not fit"),

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", metavar="N", type=int, help="default 0")
     parser.add_argument("--out", metavar="DIR", help="the run folder (default runs/TASK-N)")
     parser.add_argument("--resume", action="store_true", help="go on from the run's last checkpoint")
-    parser.add_argument("--init", metavar="RUN", help="start from another run's weights")
+    parser.add_argument("--init", metavar="RUN", help="start from the weights of a run or of pretrained:NAME")
     parser.add_argument("--device", metavar="NAME", help="auto (default), cpu, cuda or cuda:N")
     parser.add_argument("--threads", metavar="N", type=int, help="default: every core")
     add_settings(parser, RUN_GROUPS)

@@ -45,7 +45,7 @@ class RunConfig(Settings):
     device: str = "auto"
     """cpu, cuda, cuda:N, or auto, which takes a GPU only for networks large enough to gain by it."""
     init: str | None = None
-    """A run folder whose weights to start from."""
+    """A run folder, or pretrained:NAME, whose weights to start from."""
     env: TaskConfig
     net: NetConfig = NetConfig()
     ppo: PPOConfig = PPOConfig()

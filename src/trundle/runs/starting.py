@@ -10,6 +10,7 @@ from trundle.core.errors import UserError
 from trundle.core.settings import Layer, describe, flatten, merge
 from trundle.runs.config import RunConfig, resolve
 from trundle.runs.folder import RunFolder
+from trundle.runs.pretrained import Pretrained, is_pretrained
 from trundle.tasks.config_files import read_tables
 from trundle.tasks.inputs import fingerprint, input_files
 from trundle.tasks.migrations import without_deleted
@@ -54,6 +55,8 @@ def resolve_new(*layers: Layer) -> RunConfig:
     given = merge(*layers)
     if not isinstance(given.get("init"), str):
         return resolve(*layers)
+    if is_pretrained(given["init"]):
+        return _resolve_pretrained(given, layers)
     source = RunFolder(given["init"]).read_config()
     network = {key: value for key, value in source.learner.model_dump(mode="json").items() if key in _NETWORK}
     inherited = {"task": source.task, "algo": source.algo, "net": source.net.model_dump(), source.algo: network}
@@ -69,6 +72,19 @@ def resolve_new(*layers: Layer) -> RunConfig:
     config = resolve(inherited, *layers)
     if config.algo != source.algo:
         raise UserError(f"The run in {config.init} was trained by {source.algo}, not {config.algo}; leave --algo out.")
+    return config
+
+
+def _resolve_pretrained(given: Layer, layers: Sequence[Layer]) -> RunConfig:
+    inherited = dict(Pretrained(given["init"]).layer())
+    own, task = inherited["task"], get_task(str(given.get("task", inherited["task"])))
+    if task.name != own:
+        if not task.external:
+            raise UserError(f"{given['init']} is for {own}, not {task.name}; give --init a policy of {task.name}.")
+        del inherited["preset"], inherited["env"]
+    config = resolve(inherited, *layers)
+    if config.algo != "ppo":
+        raise UserError(f"{config.init} was trained by ppo, not {config.algo}; leave --algo out.")
     return config
 
 

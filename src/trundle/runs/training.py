@@ -21,6 +21,7 @@ from trundle.learn.spaces import input_spaces, is_picture
 from trundle.runs.config import RunConfig
 from trundle.runs.folder import RunFolder
 from trundle.runs.metrics import Metrics, Row, TalliedEnv
+from trundle.runs.pretrained import WARM_UP, Pretrained, is_pretrained
 from trundle.tasks.fit import robot_differences, warn_of_differences
 from trundle.tasks.task import get_task
 
@@ -105,18 +106,32 @@ class Training:
         if checkpoint:
             self._restore(checkpoint)
         elif config.init:
-            self._start_from(RunFolder(config.init))
+            self._start_from(config.init)
 
-    def _start_from(self, source: RunFolder) -> None:
-        weights = source.best_weights()
-        differences = robot_differences(source.read_config().env.model_dump(mode="json"), self.config.env)
+    def _start_from(self, init: str) -> None:
+        if is_pretrained(init):
+            shipped = Pretrained(init)
+            weights, settings = shipped.weights(self.learner.model.state_dict()), shipped.policy.settings
+        else:
+            source = RunFolder(init)
+            weights, settings = source.best_weights(), source.read_config().env.model_dump(mode="json")
+        differences = robot_differences(settings, self.config.env)
         try:
             self.learner.load_weights(weights)
         except UserError as error:
             if not differences:
                 raise
             raise UserError(f"{str(error)[:-1]} ({differences}).") from None
-        warn_of_differences(source.path, differences)
+        warn_of_differences(init, differences)
+
+    def _iterate(self) -> Row:
+        learner = self.learner
+        if not (is_pretrained(self.config.init) and learner.steps < WARM_UP * self.config.learner.steps):
+            return learner.iterate()
+        held = {f"actor.{name}": part.detach().clone() for name, part in learner.model.actor.named_parameters()}
+        figures = learner.iterate()
+        learner.load_weights(learner.model.state_dict() | held)
+        return figures
 
     def run(self, on_progress: Callable[[Progress], None]) -> None:
         metrics = Metrics(self.folder.metrics, self.folder.events, self.rows)
@@ -134,7 +149,7 @@ class Training:
         warm: tuple[int, float] | None = None  # From after the first iteration, which loads or compiles kernels.
         while learner.steps < total:
             before = learner.steps
-            figures = learner.iterate()
+            figures = self._iterate()
             now = min(learner.steps, total)
             validate = now * self.config.validation.times // total > before * self.config.validation.times // total
             if validate:

@@ -20,6 +20,7 @@ from trundle.core.files import MB, replacing
 from trundle.runs.api import write_run_report
 from trundle.runs.folder import KEPT_CHECKPOINTS, RunFolder
 from trundle.runs.plugins import load_plugin
+from trundle.runs.pretrained import is_pretrained
 from trundle.runs.sweep.plan import Job
 from trundle.runs.sweep.worker import attempt
 from trundle.tasks.inputs import FOLDER as INPUTS
@@ -145,7 +146,7 @@ def _connect(address: str) -> Any:
 def train_on_ray(
     jobs: Sequence[Job], address: str, plugins: Sequence[str], files: Sequence[str], at_once: int | None
 ) -> Generator[tuple[Job, str | None], None, None]:
-    inputs = _inputs([*files, *(job.config.init for job in jobs if job.config.init)])
+    inputs = _inputs([*files, *(init for job in jobs if (init := job.config.init) and not is_pretrained(init))])
     sources = [(name, Path(name).read_bytes() if name.lower().endswith(".py") else None) for name in plugins]
     ray = _connect(address)
     try:

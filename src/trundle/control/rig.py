@@ -5,7 +5,7 @@ gives the exact ranges to `sense`.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ class Model(Record):
 
 
 class State(Record):
+    model: int
+    """Which of the rig's `models` this episode has."""
     delay: float
     gain: Array = array(2)
     skid: float
@@ -63,15 +65,17 @@ class Rig(NamedTuple):
     """A batch of one kind of robot."""
 
     models: Array
-    """(1,) `Model`."""
+    """One `Model`, or one for each robot that an episode may draw."""
     states: Array
     beams: Array
     """The lidar's `rays.fan`."""
     slices: Slices
 
 
-def make_rig(robot: RobotSpec, lidar: LidarSpec, guarded: bool, count: int) -> Rig:
-    models = records.one(Model, robot=robot, lidar=lidar, limits=make_limits(robot, lidar), guard=guarded)
+def make_rig(robot: RobotSpec, lidar: LidarSpec, guarded: bool, count: int, others: Sequence[RobotSpec] = ()) -> Rig:
+    models = records.zeros(Model, 1 + len(others))
+    for index, each in enumerate((robot, *others)):
+        models[index] = records.one(Model, robot=each, lidar=lidar, limits=make_limits(each, lidar), guard=guarded)[0]
     return Rig(models, records.zeros(State, count), rays.fan(lidar.angles()), outline.slice_beams(lidar.bearings()))
 
 
@@ -172,7 +176,7 @@ def foresee(state: State, model: Model, time: float) -> None:
 @device
 def sense(state: State, rig: Rig, body: Body, time: float, ranges: Array, stream: Array, scratch: Scratch) -> None:
     """Make the exact `ranges` noisy, read the odometry, and do with both as a pilot does."""
-    model, pose, measured = rig.models[0], state.pose, state.odometry
+    model, pose, measured = rig.models[state.model], state.pose, state.odometry
     noise.spoil_ranges(state.noise, model.lidar, stream, ranges)
     measured[0], measured[1], measured[2], measured[3], measured[4] = (
         body.x,

@@ -23,6 +23,7 @@ VERBS = {
     "drive": "Drive a car in the Unity Donkey simulator.",
     "inspect": "Show what is read from a map, route, track, tub or bag.",
     "replay": "Run a policy on a bag or tub, beside the recorded commands.",
+    "track": "Find the people in a bag's laser scans.",
     "ros": "Drive a robot under ROS 2.",
 }
 

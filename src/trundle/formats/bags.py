@@ -79,6 +79,12 @@ class Bag:
     duration_s: float
     _storage: Storage
     _times: dict[str, np.ndarray]
+    _recorded: dict[str, Times]
+
+    def stamps(self, topic: str) -> np.ndarray:
+        """(messages,) the seconds in their headers, as recorded."""
+        seconds, nanoseconds = np.divmod(self._recorded[topic].stamped, 10**9)
+        return seconds + nanoseconds / 1e9
 
     def is_timed(self, topic: str) -> bool:
         """False if its messages were all logged at time zero, and have no stamps."""
@@ -245,4 +251,4 @@ def read_bag(path: str | Path) -> Bag:
     times = shared_clock(recorded, f"bag {storage.path}")
     topics = {name: Topic(kind, len(times.get(name, ()))) for name, kind in sorted(types.items())}
     duration = max((float(series[-1]) for series in times.values() if np.isfinite(series[-1])), default=0.0)
-    return Bag(storage.path, topics, duration, storage, times)
+    return Bag(storage.path, topics, duration, storage, times, recorded)

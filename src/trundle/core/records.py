@@ -64,6 +64,15 @@ def _row(layout: np.dtype[Any], value: Any) -> Any:
     return tuple(_row(layout[name], (value if isinstance(value, dict) else vars(value))[name]) for name in layout.names)
 
 
+def fields(name: str, records: Any) -> dict[str, Any]:
+    """Views of every field, nested ones too, under dotted names: a checkpoint holds only plain arrays."""
+    if not records.dtype.names:
+        return {name: records}
+    return {
+        key: part for field in records.dtype.names for key, part in fields(f"{name}.{field}", records[field]).items()
+    }
+
+
 def plain(record: type[R]) -> R:
     """One record of zeros for a robot, with lists for arrays, which plain Python indexes several times faster."""
     made = record()

@@ -34,6 +34,8 @@ class Route:
     """(points,) seconds from the first point, never decreasing; None if the file has no times."""
     walked: bool = False
     """Whether it is a pedestrian's: the file says who each row is about."""
+    start: float = 0.0
+    """The time of the first point, on the file's clock."""
 
     @property
     def length_m(self) -> float:
@@ -164,7 +166,7 @@ def _route(points: np.ndarray, times: np.ndarray | None, walked: bool = False) -
         return Route(points, None, walked)
     fresh = np.r_[True, (np.diff(times) != 0) | np.diff(points, axis=0).any(axis=1)]
     # Loggers stamp out of order, but write in order, so the rows stay put and the clock waits.
-    return Route(points[fresh], np.maximum.accumulate(times[fresh] - times[0]), walked)
+    return Route(points[fresh], np.maximum.accumulate(times[fresh] - times[0]), walked, float(times[0]))
 
 
 def _usable(routes: list[Route], source: str) -> list[Route]:

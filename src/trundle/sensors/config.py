@@ -23,6 +23,8 @@ class Lidar(Settings):
     """Metres. The policy sees no farther, whatever the real scanner does."""
     mount: tuple[float, float, float] = (-0.04, 0.0, 0.0)
     """Forward (m), left (m) and yaw (rad) of the middle of the field, in the robot's frame."""
+    height: Span = (0.2, 0.2)
+    """Metres above the floor. Under 0.8 it sees people's legs, and above that their bodies. One number or a range."""
     sectors: int = Field(36, ge=1)
     """The policy gets the nearest reading in each of this many equal groups of beams."""
     noise: Span = (0.005, 0.02)

@@ -22,6 +22,7 @@ class LidarSpec(Record):
     sectors: int
     noise: tuple[float, float] = (0.0, 0.0)
     dropout: tuple[float, float] = (0.0, 0.0)
+    height: tuple[float, float] = (0.2, 0.2)
 
     def angles(self) -> Array:
         """(beams,) radians from the middle of the field. Each beam stands in the middle of an equal slice."""

@@ -9,6 +9,9 @@ from typing import Any
 
 FORMAT = "trundle-run/2"
 OLDER_FORMATS = ("trundle-run/1",)
+_POLITE_CROWD = {"model": "orca", "density": [0.0, 0.0], "band": 8.0, "ignore": [0.0, 0.0], "pairs": 0.0, "whims": 0.03}
+_POLITE_CROWD |= {"pause": [0.0, 0.0], "radius": [0.25, 0.25], "acceleration": [100.0, 100.0]}
+"""The nearest to version 1's people: whole discs that wandered within 8 m, and turned away from the robot."""
 
 
 def _without(table: Mapping[str, Any], *names: str) -> dict[str, Any]:
@@ -23,6 +26,9 @@ def from_version_1(task: object, settings: Mapping[str, Any]) -> dict[str, Any]:
         gone = ("robot", "lidar", "guard") if classic else ("bearing", "reward", "tau", "scaled", "miss")
         if not classic and isinstance(settings.get("robot"), Mapping):
             settings = {**settings, "robot": {"skid": [0.0, 0.0], **settings["robot"]}}
+        if not classic and isinstance(settings.get("lidar"), Mapping):
+            settings = {**settings, "lidar": {"height": [1.0, 1.0], **settings["lidar"]}}
+        settings = {"crowd": _POLITE_CROWD, **settings}
     return _without(settings, *gone)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from trundle.core import rng
 from trundle.core.errors import UserError, unknown
 from trundle.core.portable import Array
+from trundle.core.records import fields
 from trundle.tasks.protocols import check_complete
 from trundle.tasks.task import Split, Suite, TaskConfig
 from trundle.tasks.terms import compute_term, find_term
@@ -18,15 +19,6 @@ C = TypeVar("C", bound=TaskConfig)
 
 RUNNING = 0
 _WORLD, _EPISODE, _DRAW = range(3)  # What a random key is for.
-
-
-def fields(name: str, records: Array) -> dict[str, Array]:
-    """Views of every field, nested ones too, under dotted names: a checkpoint holds only plain arrays."""
-    if not records.dtype.names:
-        return {name: records}
-    return {
-        key: part for field in records.dtype.names for key, part in fields(f"{name}.{field}", records[field]).items()
-    }
 
 
 class Simulator(ABC, Generic[C]):

@@ -1,4 +1,4 @@
-"""Drawing maps and obstacles."""
+"""Drawing maps, obstacles and people."""
 
 import itertools
 import math
@@ -38,3 +38,16 @@ def draw_parts(picture: Canvas, parts: Array, colour: canvas.Colour) -> None:
         )
         for ring in rings:
             picture.line(ring[:, :2], colour, 2, closed=True)
+
+
+def draw_people(picture: Canvas, people: Array, seen: Array) -> None:
+    """A crowd's `Person` records, and the circles that a lidar sees of them. Those who ignore the robot are filled."""
+    for index in np.flatnonzero(people["present"]):
+        person = people[index]
+        centre, velocity = np.array([person["x"], person["y"]]), np.array([person["vx"], person["vy"]])
+        picture.line([centre, centre + 0.5 * velocity], canvas.OTHER, 2)
+        picture.circle(centre, person["radius"], canvas.GROUND if person["sees"] else canvas.OTHER)
+        picture.circle(centre, person["radius"], canvas.OTHER, fill=False)
+        for part in seen[2 * index : 2 * index + 2]:
+            if part[shapes.RADIUS] < person["radius"] and math.dist(part[:2], centre) < 1.0:
+                picture.circle(part[:2], part[shapes.RADIUS], canvas.INK)

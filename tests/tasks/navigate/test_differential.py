@@ -7,7 +7,6 @@ import pytest
 
 from trundle.core.errors import UserError
 from trundle.core.settings import merge
-from trundle.worlds import shapes
 
 EXACT = {
     "world": "empty",
@@ -110,11 +109,12 @@ def test_timeouts_are_told_apart(exact, action, kind):
 
 
 def test_people_walk_in_free_space_are_seen_and_spare_a_standing_robot(exact, save_map, rooms):
-    simulator = exact("turtlebot4", map=save_map(rooms), start=(4, 4, 0), goal=(9, 4), people=8, patience=0)
+    polite = {"people": 8, "crowd": {"ignore": 0}}
+    simulator = exact("turtlebot4", map=save_map(rooms), start=(4, 4, 0), goal=(9, 4), patience=0, **polite)
     places, scans = [], []
     while simulator.outcome_name(0) == "running":
         simulator.step([(-1, 0)])
-        places.append(simulator.batch.parts[0, :8, [shapes.X, shapes.Y]].T.copy())
+        places.append(simulator.batch.people[0][["x", "y"]].tolist())
         scans.append(simulator.batch.ranges[0].copy())
     x, y = np.moveaxis(places, -1, 0)
     assert simulator.outcome_name(0) == "timeout" and np.ptp(scans, axis=0).max() > 1

@@ -9,6 +9,7 @@ from trundle.backends.gazebo import walls
 from trundle.backends.gazebo.config import GazeboSettings
 from trundle.backends.gazebo.localiser import Localiser
 from trundle.backends.gazebo.robot import GazeboRobot
+from trundle.core.errors import UserError
 from trundle.core.jit import kernel
 from trundle.core.portable import Array
 from trundle.deploy.messages import STOP, Odometry
@@ -56,6 +57,8 @@ class GazeboSimulator(DifferentialSimulator):
         suite: Suite | None = None,
     ) -> None:
         super().__init__(config, 1, seed, split, suite)
+        if self.crowds:
+            raise UserError("Gazebo's worlds have no people; give another suite, or leave --simulator out.")
         self._settings, grid = settings, self.scene.grid
         self._localiser = Localiser(grid, self.mount) if settings.localise and grid.room.size else None
         self._within = self.lidar.within(self.robot)

@@ -9,26 +9,35 @@ from typing import Any, TypeVar
 import numpy as np
 
 from trundle.core import records, rng
+from trundle.core.errors import UserError
 from trundle.core.portable import Array
 from trundle.sensors import rays
 from trundle.tasks.navigate import barn, drawing, episode, suites
 from trundle.tasks.navigate.config import NavigateConfig
-from trundle.tasks.navigate.courses import BarnMaker, Maker, OpenMaker
+from trundle.tasks.navigate.courses import BarnMaker, CrossingMaker, Maker, OpenMaker
 from trundle.tasks.navigate.routes import MapMaker
-from trundle.tasks.simulator import Simulator, fields
+from trundle.tasks.simulator import Simulator
 from trundle.tasks.task import Split, Suite
 from trundle.worlds import occupancy, shapes
+from trundle.worlds.crowds.batch import Crowds, Surroundings, Watcher
+from trundle.worlds.crowds.recorded import Replays
+from trundle.worlds.crowds.state import Person
 
 C = TypeVar("C", bound=NavigateConfig)
 TIMEOUT_KINDS = ("stood", "circled", "under way")
+_MOVING = 0.05  # The m/s toward a person above which touching them is the robot's doing.
+_FENCE_M = 0.5  # Outside a square that it is to cross, the robot has gone round the crowd.
 
 
 def _choose_maker(config: NavigateConfig, split: Split, suite: Suite | None) -> Maker:
     if config.place in ("map", "buildings"):
         return MapMaker(config, split, suite is not None)
+    if config.place == "crossing":
+        return CrossingMaker(config)
     maker = BarnMaker(config, split) if config.place == "barn" else OpenMaker(config)
     if suite is not None:
         maker.own_parts = max(len(course.circles) for course in suite.episodes)
+        maker.points = max(maker.points, 2)
     return maker
 
 
@@ -42,15 +51,36 @@ class NavigateSimulator(Simulator[C]):
     mount: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """The lidar's forward, left and yaw in the robot's frame."""
 
-    def lay_out(self, world: type[episode.World], angles: Array) -> None:
+    def lay_out(self, world: type[episode.World], angles: Array, watcher: Watcher) -> None:
         """Allocate a batch of these records, for a lidar with these beams."""
         self.step_s = self.config.dt
         self.maker = _choose_maker(self.config, self.split, self.suite)
+        self.crowds = self._make_crowds(watcher)
+        self.maker.people_rows = self.crowds.rows if self.crowds else 0
         self._courses = self.maker.allocate(self.num_worlds)
         self._pool = self.maker.allocate(self.pool_size)
         self.state = records.zeros(world, self.num_worlds)
-        self.batch = episode.make_batch(np.asarray(self.state), self._courses, self.config.people, len(angles))
+        people = self.crowds.people if self.crowds else records.zeros(Person, 0).reshape(self.num_worlds, 0)
+        self.batch = episode.make_batch(np.asarray(self.state), self._courses, np.asarray(people), len(angles))
+        held = self._courses
+        self._surroundings = Surroundings(held.paths, held.records["points"], held.parts, held.records["parts"])
         self.scene = episode.Scene(self.maker.grid, self.maker.shared, rays.fan(angles))
+
+    def _make_crowds(self, watcher: Watcher) -> Crowds | Replays | None:
+        config, maker, walks = self.config, self.maker, self.suite.episodes[0].walks if self.suite else None
+        if walks is not None and config.most_people:
+            raise UserError("A recorded crowd has its own people; leave env.people and env.crowd.density out.")
+        if walks is not None:
+            return Replays(walks, self.num_worlds, watcher)
+        if config.most_people:
+            return Crowds(config, self.num_worlds, maker.grid, maker.shared, watcher, square=maker.square)
+        return None
+
+    def _move_people(self) -> None:
+        """Before the robot's own step."""
+        if self.crowds:
+            self.crowds.robots[:, 0], self.crowds.robots[:, 1] = self.batch.state["x"], self.batch.state["y"]
+            self.crowds.step(self.outcome, self.config.dt, self._surroundings)
 
     def common_rules(self) -> dict[str, Any]:
         """The constants that `episode` reads."""
@@ -59,7 +89,7 @@ class NavigateSimulator(Simulator[C]):
             **dict(config),
             "steps_per_metre": config.patience / (self.max_speed * config.dt),
             "crawl": self.max_speed / 4,
-            "reach": self.maker.reach,
+            "fence": self.maker.square[2] + _FENCE_M if self.maker.square else math.inf,
             "stray": math.inf,
         }
 
@@ -74,10 +104,15 @@ class NavigateSimulator(Simulator[C]):
                 if isinstance(self.maker, MapMaker):
                     course = self.maker.clutter(self.maker.plan(course), stream)
                 self.maker.put(self._courses, world, course)
+                if isinstance(self.crowds, Replays):
+                    self.crowds.times[world] = course.walks_at
         else:
             slots = self.pool_slots(ids, lambda slots, keys: self._make(slots, keys, ids))
             for held, pooled in zip(self._courses, self._pool, strict=True):
                 held[worlds] = pooled[slots]
+        if self.crowds:
+            self.crowds.robots[worlds] = self.batch.courses["start"][worlds, :2]
+            self.crowds.populate(worlds, keys, self._surroundings)
         self._begin(worlds, keys)
 
     def _make(self, slots: Array, keys: Array, ids: Array) -> None:
@@ -91,8 +126,9 @@ class NavigateSimulator(Simulator[C]):
     def arrays(self) -> dict[str, Array]:
         return {
             **super().arrays(),
-            **fields("course", self.batch.courses),
-            **{name: getattr(self.batch, name) for name in ("paths", "parts", "flows", "walks", "trails", "ranges")},
+            **records.fields("course", self.batch.courses),
+            **{name: getattr(self.batch, name) for name in ("paths", "parts", "flows", "trails", "ranges")},
+            **(self.crowds.arrays() if self.crowds else {}),
         }
 
     def draw(self, world: int) -> Array:
@@ -117,15 +153,19 @@ class NavigateSimulator(Simulator[C]):
             return ""
         state, parts = self.state[world], self.batch.parts[world, : self.batch.courses["parts"][world]]
         body = state.x, state.y, state.heading, *self.body
-        if shapes.overlaps(parts[: self.config.people], *body):
-            return "person"
+        if state.least_person <= 0.0:
+            return "person" if state.closing > _MOVING else "walked into"
         if self.scene.grid.room.size and occupancy.overlaps(self.scene.grid, *body):
             return "wall"
         on_map = isinstance(self.maker, MapMaker)
-        return "clutter" if on_map and shapes.overlaps(parts[self.config.people :], *body) else "obstacle"
+        return "clutter" if on_map and shapes.overlaps(parts[self.maker.people_rows :], *body) else "obstacle"
 
     def measures(self) -> dict[str, Array]:
-        return {
+        steps, least = np.maximum(self.state.steps, 1), self.state.least_person
+        near = {"least_person_m": np.where(least < 1e8, np.maximum(least, 0.0), np.nan)} if self.crowds else {}
+        return near | {
+            "jerk": self.state.jerks / steps,
+            "turn_change": self.state.turn_changes / steps,
             "seconds": self.state.steps * self.config.dt,
             "driven_m": self.state.driven.copy(),
             "route_m": self.batch.courses["length"].copy(),
@@ -137,6 +177,11 @@ class NavigateSimulator(Simulator[C]):
             "mean_time_s": float(measures["seconds"][success].mean()) if success.any() else None,
             "mean_length_m": float(measures["driven_m"][success].mean()) if success.any() else None,
         }
+        summary["mean_jerk"] = float(measures["jerk"].mean())
+        summary["mean_turn_change"] = float(measures["turn_change"].mean())
+        if "least_person_m" in measures:
+            met = measures["least_person_m"][success & np.isfinite(measures["least_person_m"])]
+            summary["mean_least_person_m"] = float(met.mean()) if len(met) else None
         for index, kind in enumerate(TIMEOUT_KINDS):
             summary[f"timeouts_{kind.replace(' ', '_')}"] = int((measures["timeout_kind"] == index).sum())
         if self.config.place == "barn" and self.suite is not None:

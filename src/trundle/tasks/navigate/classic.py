@@ -18,6 +18,8 @@ from trundle.tasks.navigate.base import NavigateSimulator
 from trundle.tasks.navigate.config import ClassicConfig
 from trundle.tasks.navigate.episode import COLLISION, RUNNING, SUCCESS, Batch, Params, Scene, World
 from trundle.tasks.task import Split, Suite
+from trundle.worlds.crowds.batch import Watcher
+from trundle.worlds.crowds.bodies import HIP_M
 
 BEAMS, ROWS = 128, 4
 HALF_FIELD, RANGE = math.radians(64.0), 2.5
@@ -149,8 +151,9 @@ def _original_reward(world: Flight, ranges: Array, distance_before: float, outco
 def _sense(index: int, batch: Batch, scene: Scene, params: FlightParams, vector: Array, points: Array) -> None:
     world, course, ranges = batch.state[index], batch.courses[index], batch.ranges[index]
     parts, path = batch.parts[index, : course.parts], batch.paths[index, : course.points]
-    if batch.walks.shape[1]:
-        episode.move_people(world, scene, parts, batch.walks[index], params)
+    if batch.people.shape[1]:
+        facing = (world.x, world.y, math.cos(world.heading), math.sin(world.heading))
+        episode.meet(world, batch.people[index], facing, (0.0, 0.0, CRASH_RANGE), 0.0)
     rays.scan(scene.grid, scene.shared, parts, (world.x, world.y, world.heading), scene.beams, RANGE, ranges)
     # Floats that are not negative order as their bits do, and an integer minimum vectorises.
     bits, least = ranges.view(np.int32), np.int32(0x7F000000)
@@ -223,7 +226,7 @@ class ClassicSimulator(NavigateSimulator[ClassicConfig]):
         suite: Suite | None = None,
     ) -> None:
         super().__init__(config, num_worlds, seed, split, suite)
-        self.lay_out(Flight, np.linspace(HALF_FIELD, -HALF_FIELD, BEAMS))
+        self.lay_out(Flight, np.linspace(HALF_FIELD, -HALF_FIELD, BEAMS), Watcher(CRASH_RANGE, RANGE, (HIP_M, HIP_M)))
         rules = self.common_rules()
         if not self.scene.grid.room.size:
             corners = np.vstack([np.reshape(config.bounds, (2, 2)), *(p[:2] for p in (config.start, config.goal) if p)])
@@ -248,6 +251,7 @@ class ClassicSimulator(NavigateSimulator[ClassicConfig]):
         _begin(worlds, keys, *self._arguments)
 
     def _advance(self, actions: Array) -> None:
+        self._move_people()
         threads.split(_step, self.num_worlds, actions, *self._arguments, self.terms, self.outcome, grain=256)
 
     def steer(self, forward: float, left: float) -> Array:

@@ -11,8 +11,11 @@ from trundle.robots.config import Robot
 from trundle.sensors.config import Extras, Lidar
 from trundle.tasks.robots import JACKAL
 from trundle.tasks.task import Task, TaskConfig
+from trundle.worlds.crowds.config import CrowdSettings
 from trundle.worlds.maps import MapSettings
 from trundle.worlds.obstacles import CLASSIC_BOUNDS, Obstacles
+
+_CROSSING = {"world": "crossing", "people": 20, "crowd": {"density": 0, "ignore": 1}}
 
 
 class NavigateWeights(Settings):
@@ -38,14 +41,14 @@ class NavigateWeights(Settings):
     """The original program's whole reward. With `reward="original"` it is the only term."""
 
 
-class NavigateConfig(TaskConfig, MapSettings):
+class NavigateConfig(TaskConfig, MapSettings, CrowdSettings):
     """Reach a goal with a lidar: what both vehicles have."""
 
     weights: NavigateWeights = NavigateWeights()
     vehicle: Literal["classic", "differential"] = "classic"
     """The original program's point that cannot stop, or the drive in `robot`. Differential if you give a
     map, a robot or a lidar and no vehicle."""
-    world: Literal["classic", "empty", "fields", "buildings", "barn"] = "classic"
+    world: Literal["classic", "empty", "fields", "buildings", "barn", "crossing"] = "classic"
     """Where to drive when there is no `map` and no `obstacles`."""
     obstacles: Obstacles = Obstacles()
     """Your own obstacles. They replace `world`; on a map they are added, unknown to the global path."""
@@ -72,10 +75,6 @@ class NavigateConfig(TaskConfig, MapSettings):
     """Metres along the global path to the far subgoal. The near one is at a third of it."""
     margin: float = Field(0.075, ge=0)
     """Metres to spare on each side of the turning robot, for a gap to count as a way through."""
-    people: int = Field(0, ge=0, le=100)
-    """People who walk about within 8 m of the robot."""
-    people_speed: float = Field(1.0, ge=0, le=5)
-    """The quickest person's m/s; the slowest walks at a third of it."""
     clutter: int = Field(0, ge=0, le=100)
     """On a map or in generated buildings, the most obstacles to drop near each path without telling the planner.
     There the default is 3."""
@@ -85,6 +84,7 @@ class NavigateConfig(TaskConfig, MapSettings):
         wheeled = any(map(given.get, ("map", "robot", "lidar"))) or str(given.get("world")).lower() in (
             "buildings",
             "barn",
+            "crossing",
         )
         vehicle = given.get("vehicle", "differential" if wheeled else "classic")
         return ClassicConfig if str(vehicle).lower() == "classic" else DifferentialConfig
@@ -97,6 +97,8 @@ class NavigateConfig(TaskConfig, MapSettings):
         world = str(given.get("world")).lower()
         if given.get("map") or world == "buildings":  # Each course costs a route search.
             given = {"pool": 512, "renew_steps": 16384, "clutter": 3, **given}
+        elif world == "crossing":
+            given = merge(_CROSSING, given)
         other = DifferentialConfig if cls is ClassicConfig else ClassicConfig
         for name in given.keys() & other.model_fields.keys() - cls.model_fields.keys():
             vehicle, preset = ("classic", "turtlebot4") if cls is ClassicConfig else ("differential", "classic")
@@ -109,7 +111,7 @@ class NavigateConfig(TaskConfig, MapSettings):
             raise ValueError("bounds enclose nothing; give [least x, least y, greatest x, greatest y]")
         if self.map and (self.min_distance or 0.0) > self.max_distance:
             raise ValueError("min_distance is over max_distance; raise max_distance")
-        if self.place in ("fields", "buildings", "barn") and (self.start or self.goal):
+        if self.place in ("fields", "buildings", "barn", "crossing") and (self.start or self.goal):
             raise ValueError(f"the world '{self.place}' places its own start and goal; leave them out")
         return self
 
@@ -119,12 +121,13 @@ class NavigateConfig(TaskConfig, MapSettings):
         rules = [
             (self.map or self.obstacles, ["world"], "the map or the obstacles take its place"),
             (not routed, ["clutter", "max_distance"], "there is no map, and no building"),
-            (routed or place == "barn", ["bounds"], "the map or world decides where the robot drives"),
+            (routed or place in ("barn", "crossing"), ["bounds"], "the map or world decides where the robot drives"),
             (place == "barn", ["min_distance", "margin"], "BARN's worlds place their own start and goal"),
             (fixed, ["min_distance", "max_distance"], "the start and the goal are fixed"),
-            (not self.people, ["people_speed"], "people is 0"),
+            (place == "crossing", ["min_distance", "margin", "crowd.band"], "everyone crosses the square"),
         ]
-        return {name: reason for applies, names, reason in rules if applies for name in names} | self.unused_by_map()
+        unused = {name: reason for applies, names, reason in rules if applies for name in names}
+        return unused | self.unused_by_map() | self.unused_by_crowd()
 
     @property
     def place(self) -> str:
@@ -196,6 +199,7 @@ def _simulator(config: NavigateConfig) -> str:
 
 
 _IN_BUILDINGS = {"vehicle": "differential", "world": "buildings"}
+_JACKAL = merge(_IN_BUILDINGS, JACKAL, {"goal_radius": 0.4, "lookahead": 2.4})
 
 TASK = Task(
     "navigate",
@@ -204,7 +208,8 @@ TASK = Task(
         "classic": {},
         "fields": {"world": "fields", "miss": "far", "renew_steps": 512},
         "turtlebot4": _IN_BUILDINGS,
-        "jackal": merge(_IN_BUILDINGS, JACKAL, {"goal_radius": 0.4, "lookahead": 2.4}),
+        "jackal": _JACKAL,
+        "crossing": merge(_JACKAL, _CROSSING),
         "barn": merge(
             JACKAL,
             {"world": "barn", "goal_radius": 1.0, "max_steps": 200, "patience": 0.0},

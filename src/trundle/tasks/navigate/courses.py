@@ -17,6 +17,7 @@ from trundle.tasks.navigate import barn
 from trundle.tasks.navigate.config import DifferentialConfig, NavigateConfig
 from trundle.tasks.task import Split
 from trundle.worlds import occupancy, shapes
+from trundle.worlds.crowds.recorded import Walks
 from trundle.worlds.fields import FIELD_PARTS, draw_field
 from trundle.worlds.obstacles import CLASSIC
 from trundle.worlds.occupancy import Grid
@@ -34,7 +35,7 @@ class CourseRecord(Record):
 
 class _OpenParams(Record):
     fields: bool
-    people: int
+    people_rows: int
     bounds: Array = array(4)
     passage: float
     to_stand: float
@@ -50,7 +51,7 @@ class Courses(NamedTuple):
     paths: Array
     """(courses, points, 2) global paths that end at the goal. Without a map, the goal alone."""
     parts: Array
-    """(courses, rows, 6) as in `worlds.shapes`: one row for each person, then the course's own obstacles."""
+    """(courses, rows, 6) as in `worlds.shapes`: two rows for each person, then the course's own obstacles."""
     flows: Array
     """(courses, rows, columns) as `barn.make_flow` gives them, or empty. Only the reward reads them."""
 
@@ -65,6 +66,9 @@ class Course:
     circles: Array = field(default_factory=lambda: np.zeros((0, 3)))
     """(n, 3) x, y and radius."""
     path: Array | None = None
+    walks: Walks | None = None
+    walks_at: float = 0.0
+    """A recorded crowd, and the time on its clock at the start."""
 
 
 @kernel
@@ -78,11 +82,14 @@ class Maker:
     points, own_parts = 1, 0
     """The most rows that a course needs."""
     flow_shape = (0, 0)
+    square: tuple[float, float, float, float] | None = None
+    """Least x and y and greatest x and y of what people cross, if they do not keep to the route."""
 
     def __init__(self, config: NavigateConfig) -> None:
         self.config = config
         self.grid, self.shared = occupancy.no_grid(), config.obstacles.parts()
         """What every course has: a map, and obstacles as in `worlds.shapes`."""
+        self.people_rows = 2 * config.most_people
         classic = config.vehicle == "classic"
         self.reach = config.robot.spec().reach if isinstance(config, DifferentialConfig) else 0.5
         self.to_pass = self.reach + config.margin
@@ -90,7 +97,7 @@ class Maker:
         """Metres of clearance that a route needs, and that a start or goal needs."""
 
     def allocate(self, count: int) -> Courses:
-        parts = np.zeros((count, self.config.people + self.own_parts, shapes.COLUMNS))
+        parts = np.zeros((count, self.people_rows + self.own_parts, shapes.COLUMNS))
         flows = np.zeros((count, *self.flow_shape), np.int8)
         return Courses(np.zeros(count, dtype(CourseRecord)), np.zeros((count, self.points, 2)), parts, flows)
 
@@ -100,10 +107,10 @@ class Maker:
     def put(self, courses: Courses, slot: int, course: Course) -> None:
         path = np.array([course.goal]) if course.path is None else course.path
         length = math.dist(course.start[:2], course.goal) if course.length is None else course.length
-        rows = self.config.people + len(course.circles)
+        rows = self.people_rows + len(course.circles)
         courses.records[slot] = (*course.start, math.nan)[:3], course.goal, length, len(path), rows
         courses.paths[slot, : len(path)] = path
-        own = courses.parts[slot, self.config.people : rows]
+        own = courses.parts[slot, self.people_rows : rows]
         own[:, : shapes.OWNER], own[:, shapes.OWNER] = course.circles[:, [0, 1, 0, 1, 2]], np.arange(len(own))
 
     def check_fixed_ends(self) -> None:
@@ -144,6 +151,18 @@ class BarnMaker(Maker):
                 )
 
 
+class CrossingMaker(Maker):
+    """Across an open square of 12 m, from a metre inside one edge to a metre inside the other."""
+
+    points, square = 2, (-6.0, -6.0, 6.0, 6.0)
+
+    def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
+        for slot, key in zip(slots, keys, strict=True):
+            start, goal = np.random.default_rng(key).uniform(-3.0, 3.0, 2)
+            path = np.array([(-5.0, start), (5.0, goal)])
+            self.put(courses, slot, Course((*path[0], math.atan2(goal - start, 10.0)), tuple(path[1]), path=path))
+
+
 @device
 def _draw_end(stream: Array, parts: Array, x: float, y: float, params: _OpenParams) -> tuple[float, float, bool]:
     """The fixed end (x, y), or a random one if that is NaN; and whether the robot fits there."""
@@ -164,7 +183,7 @@ def _draw_open(courses: Courses, slots: Array, keys: Array, shared: Array, rules
             if attempt == 20_000:
                 return False
             if params.fields and attempt % 100 == 0:
-                parts = courses.parts[slot, params.people :]
+                parts = courses.parts[slot, params.people_rows :]
                 parts = parts[: draw_field(stream, params.bounds, params.passage, parts)]
             x, y, start_fits = _draw_end(stream, parts, params.start[0], params.start[1], params)
             goal_x, goal_y, goal_fits = _draw_end(stream, parts, params.goal[0], params.goal[1], params)
@@ -174,7 +193,7 @@ def _draw_open(courses: Courses, slots: Array, keys: Array, shared: Array, rules
             if fits and (not params.fields or shapes.touches(parts, x, y, goal_x, goal_y, 0.0) > 0):
                 break
         record.start[2], record.points = params.start[2], 1
-        record.parts = params.people + (len(parts) if params.fields else 0)
+        record.parts = params.people_rows + (len(parts) if params.fields else 0)
         courses.paths[slot, 0, 0], courses.paths[slot, 0, 1] = record.goal[0], record.goal[1]
     return True
 
@@ -194,7 +213,7 @@ class OpenMaker(Maker):
         self._rules = one(
             _OpenParams,
             fields=fields,
-            people=config.people,
+            people_rows=self.people_rows,
             bounds=np.array(config.bounds, float),
             passage=2 * self.to_pass + 0.25,
             to_stand=self.to_stand,

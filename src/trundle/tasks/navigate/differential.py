@@ -20,15 +20,19 @@ from trundle.tasks.navigate.base import NavigateSimulator
 from trundle.tasks.navigate.config import DifferentialConfig
 from trundle.tasks.navigate.episode import RUNNING, Batch, Params, Scene, World
 from trundle.tasks.navigate.senses import Guidance, Senses
-from trundle.tasks.simulator import fields
 from trundle.tasks.task import Split, Suite
 from trundle.worlds import occupancy, shapes
+from trundle.worlds.crowds.batch import Watcher
+
+_FASTEST_PERSON = 6.0
 
 
 class DriveParams(Params):
     sweep: float
     """Metres from its centre that the body can reach in a step."""
     slices: int
+    closing: float
+    """The most m/s at which a person and the body can near each other."""
 
 
 class Kit(NamedTuple):
@@ -55,16 +59,29 @@ def _gather(parts: Array, x: float, y: float, reach: float, near: Array, count: 
 
 @device
 def _drive(
-    world: World, state: rigs.State, robot: RobotSpec, scene: Scene, parts: Array, near: Array, params: DriveParams
+    world: World,
+    state: rigs.State,
+    robot: RobotSpec,
+    scene: Scene,
+    parts: Array,
+    people: Array,
+    near: Array,
+    params: DriveParams,
 ) -> bool:
-    """Move for one step, or until the body touches something. Returns whether it did."""
+    """Move for one step, or until the body touches something. Returns whether it did. People have moved already."""
     count = _gather(scene.shared, world.x, world.y, params.sweep, near, 0)
-    near = near[: _gather(parts, world.x, world.y, params.sweep, near, count)]
-    dt = params.dt / params.slices
+    near = near[: _gather(parts[2 * len(people) :], world.x, world.y, params.sweep, near, count)]
+    dt, apart, size = params.dt / params.slices, 0.0, (robot.half_length, robot.half_width, robot.radius)
     for index in range(params.slices):
         rigs.drive(state, robot, world, state.time + index * dt, dt)
         world.driven += abs(world.speed) * dt
         body = (world.x, world.y, world.heading, robot.half_length, robot.half_width, robot.radius)
+        apart -= params.closing * dt
+        if len(people) and (apart <= 0.0 or index == params.slices - 1):
+            pose, ago = (world.x, world.y, world.cos, world.sin), params.dt - (index + 1) * dt
+            apart = episode.meet(world, people, pose, size, ago)
+            if apart <= 0.0:
+                return True
         if len(near) and shapes.overlaps(near, *body):
             return True
         if scene.grid.room.size and occupancy.overlaps(scene.grid, *body):
@@ -78,8 +95,6 @@ def _sense(index: int, batch: Batch, scene: Scene, params: DriveParams, kit: Kit
     world, course, ranges, shifted = batch.state[index], batch.courses[index], batch.ranges[index], kit.shifted[index]
     parts, path = batch.parts[index, : course.parts], batch.paths[index, : course.points]
     state, lidar = kit.rig.states[index], kit.rig.models[0].lidar
-    if batch.walks.shape[1]:
-        episode.move_people(world, scene, parts, batch.walks[index], params)
     rays.scan(scene.grid, scene.shared, parts, rigs.lidar_pose(world, lidar), scene.beams, lidar.max_range, ranges)
     gap = 1e9
     for beam in range(len(ranges)):
@@ -127,7 +142,8 @@ def _step(
         world, course, action, state = batch.state[index], batch.courses[index], actions[index], kit.rig.states[index]
         before = (world.x, world.y, world.heading)
         terms[index].guard = rigs.command(state, model, to_command(action, model.robot), params.dt, scratch)
-        crashed = _drive(world, state, model.robot, scene, batch.parts[index, : course.parts], near, params)
+        parts = batch.parts[index, : course.parts]
+        crashed = _drive(world, state, model.robot, scene, parts, batch.people[index], near, params)
         world.heading = wrap(world.heading)
         episode.note_action(world, action, terms[index])
         _sense(index, batch, scene, params, kit, scratch)
@@ -150,11 +166,11 @@ class DifferentialSimulator(NavigateSimulator[DifferentialConfig]):
         super().__init__(config, num_worlds, seed, split, suite)
         robot, lidar = self.robot, self.lidar = config.robot.spec(), config.lidar.spec()
         self.max_speed, self.body, self.mount = robot.max_speed, robot.body, lidar.mount
-        self.lay_out(World, lidar.angles())
+        self.lay_out(World, lidar.angles(), Watcher(robot.reach, lidar.max_range, lidar.height))
         sweep = robot.reach + max(robot.max_speed, robot.reverse_speed) * robot.gain[1] * config.dt
-        self.rules = records.one(
-            DriveParams, **self.common_rules(), sweep=sweep, slices=rigs.slices_in_step(robot, config.dt)
-        )
+        closing = (sweep - robot.reach) / config.dt + robot.reach * robot.max_turn + _FASTEST_PERSON
+        slices = rigs.slices_in_step(robot, config.dt)
+        self.rules = records.one(DriveParams, **self.common_rules(), sweep=sweep, slices=slices, closing=closing)
         self._extras = {name: setting for name, setting in config.extras.model_dump().items() if setting}
         guidance, layout = Guidance(config.goal_radius, config.lookahead), senses.layout(lidar, self._extras)
         self.specs = {"robot": robot, "lidar": lidar, "extras": self._extras, "guidance": guidance}
@@ -169,6 +185,7 @@ class DifferentialSimulator(NavigateSimulator[DifferentialConfig]):
         self._read_extras()
 
     def _advance(self, actions: Array) -> None:
+        self._move_people()
         threads.split(_step, self.num_worlds, actions, *self._arguments, self.terms, self.outcome, grain=32)
         self._read_extras()
 
@@ -178,7 +195,7 @@ class DifferentialSimulator(NavigateSimulator[DifferentialConfig]):
             self.obs[:, -values.shape[1] :] = values
 
     def arrays(self) -> dict[str, Array]:
-        return super().arrays() | fields("rig", self.rig.states) | {"shifted": self.shifted}
+        return super().arrays() | records.fields("rig", self.rig.states) | {"shifted": self.shifted}
 
     def measures(self) -> dict[str, Array]:
         guarded = {"guarded": self.rig.states["guarded"], "steps": self.state.steps}

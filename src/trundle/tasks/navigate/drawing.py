@@ -8,8 +8,9 @@ from trundle.core import canvas
 from trundle.core.canvas import Canvas
 from trundle.core.portable import Array
 from trundle.tasks.navigate.config import DifferentialConfig, NavigateConfig
+from trundle.tasks.navigate.courses import CrossingMaker
 from trundle.tasks.navigate.episode import TRAIL_POINTS, Batch, Scene
-from trundle.worlds.scenery import draw_grid, draw_parts
+from trundle.worlds.scenery import draw_grid, draw_parts, draw_people
 
 
 def draw(
@@ -21,7 +22,8 @@ def draw(
     picture = Canvas(low, high, 720)
     draw_grid(picture, scene.grid)
     draw_parts(picture, scene.shared, canvas.OBSTACLE)
-    draw_parts(picture, batch.parts[world, config.people : course["parts"]], canvas.OBSTACLE)
+    seen = 2 * batch.people.shape[1]
+    draw_parts(picture, batch.parts[world, seen : course["parts"]], canvas.OBSTACLE)
     picture.circle(state.goal, config.goal_radius, canvas.ZONE)
     picture.circle(state.goal, config.goal_radius / 3, canvas.GOAL)
     picture.line(path, canvas.PLAN, 2)
@@ -33,7 +35,7 @@ def draw(
         state.heading + mount[2] + scene.beams[2, every],
         batch.ranges[world, every],
     )
-    draw_parts(picture, batch.parts[world, : config.people], canvas.OTHER)
+    draw_people(picture, batch.people[world], batch.parts[world, :seen])
     passed = batch.trails[world, : state.steps // (state.limit // TRAIL_POINTS + 1) + 1]
     picture.line(np.vstack([passed, (state.x, state.y)]), canvas.ROBOT, 2)
     colour = canvas.DANGER if outcome == "collision" else canvas.ROBOT
@@ -44,7 +46,9 @@ def draw(
 
 def _view(config: NavigateConfig, route: Array) -> tuple[Array, Array]:
     """A square round the whole course, so that the picture stands still through an episode."""
-    if config.place not in ("map", "buildings", "barn"):
+    if config.place == "crossing":
+        route = np.reshape(CrossingMaker.square, (2, 2))
+    elif config.place not in ("map", "buildings", "barn") and len(route) < 3:  # With a path, its ends frame it.
         route = np.vstack([route, np.reshape(config.bounds, (2, 2))])
     middle, half = (route.min(axis=0) + route.max(axis=0)) / 2, np.ptp(route, axis=0).max() / 2 + 1.5
     return middle - half, middle + half

@@ -1,4 +1,4 @@
-"""What both vehicles share in a step: the world's record, people, reward terms and endings."""
+"""What both vehicles share in a step: the world's record, reward terms and endings."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from trundle.core.records import Record, array
 from trundle.robots.motion import Body
 from trundle.tasks.navigate.courses import CourseRecord
 from trundle.tasks.navigate.senses import ahead
-from trundle.worlds import people, shapes
+from trundle.worlds.crowds import bodies
 from trundle.worlds.occupancy import Grid
 
 OUTCOMES = ("success", "collision", "timeout", "strayed")
@@ -39,6 +39,15 @@ class World(Body):
     """The place on the global path, as `senses.track` gives it."""
     late: Array = array(3)
     """x, y and `driven` when three quarters of the time had gone."""
+    least_person: float
+    """The least gap so far between its body and a person's."""
+    closing: float
+    """If it has touched a person, the speed at which it was moving toward them."""
+    motion: Array = array(4)
+    """The last step's velocity and acceleration."""
+    jerks: float
+    turn_changes: float
+    """Sums over the steps, of m/s³ and of shares of the turn command's range."""
     rng: Array = array(1, "u8")
 
 
@@ -48,10 +57,10 @@ class Params(Record):
     steps_per_metre: float
     goal_radius: float
     lookahead: float
-    people_speed: float
     crawl: float
-    reach: float
     stray: float
+    fence: float
+    """The robot has also strayed if its x or y is farther than this from 0."""
 
 
 class Terms(Record):
@@ -86,6 +95,8 @@ def begin(world: World, course: CourseRecord, key: int, params: Params) -> None:
     world.distance = norm(world.goal[0] - world.x, world.goal[1] - world.y)
     world.speed = world.turn_rate = world.driven = world.at = 0.0
     world.action[0] = world.action[1] = 0.0
+    world.least_person, world.closing, world.jerks, world.turn_changes = 1e9, 0.0, 0.0, 0.0
+    world.motion[0] = world.motion[1] = world.motion[2] = world.motion[3] = 0.0
     world.late[0], world.late[1], world.late[2] = world.x, world.y, 0.0
     world.steps, world.limit = 0, params.max_steps + int(params.steps_per_metre * course.length)
 
@@ -94,8 +105,27 @@ def begin(world: World, course: CourseRecord, key: int, params: Params) -> None:
 def note_action(world: World, action: Array, term: Terms) -> None:
     term.step = 1.0
     term.jerk = (action[0] - world.action[0]) ** 2 + (action[1] - world.action[1]) ** 2
+    world.turn_changes += 0.5 * abs(action[1] - world.action[1])
     world.action[0], world.action[1] = action[0], action[1]
     world.steps += 1
+
+
+@device
+def _note_motion(world: World, moved_from: tuple[float, float], dt: float) -> None:
+    last, vx, vy = world.motion, (world.x - moved_from[0]) / dt, (world.y - moved_from[1]) / dt
+    ax, ay = (vx - last[0]) / dt, (vy - last[1]) / dt
+    world.jerks += norm(ax - last[2], ay - last[3]) / dt
+    last[0], last[1], last[2], last[3] = vx, vy, ax, ay
+
+
+@device
+def meet(world: World, people: Array, pose: bodies.Pose, body: bodies.Body, ago: float) -> float:
+    """Note and return the gap to the nearest person, as they were `ago` seconds back."""
+    gap, nearest = bodies.gap(people, pose, body, ago)
+    world.least_person = min(world.least_person, gap)
+    if gap <= 0.0:
+        world.closing = bodies.closing(people[nearest], pose, body, world.speed, world.turn_rate, ago)
+    return gap
 
 
 @device
@@ -113,10 +143,12 @@ def finish_step(
     if crashed:
         term.collision = 1.0
         return COLLISION
+    _note_motion(world, moved_from, params.dt)
     if world.distance < params.goal_radius:
         term.success = 1.0
         return SUCCESS
-    return STRAYED if world.distance > params.stray else TIMEOUT if world.steps >= world.limit else RUNNING
+    strayed = world.distance > params.stray or max(abs(world.x), abs(world.y)) > params.fence
+    return STRAYED if strayed else TIMEOUT if world.steps >= world.limit else RUNNING
 
 
 @device
@@ -124,19 +156,6 @@ def mark_trail(world: World, trail: Array) -> None:
     stride = world.limit // TRAIL_POINTS + 1
     if world.steps % stride == 0:
         trail[world.steps // stride, 0], trail[world.steps // stride, 1] = world.x, world.y
-
-
-@device
-def move_people(world: World, scene: Scene, parts: Array, walks: Array, params: Params) -> None:
-    """The first rows of `parts` are the people's discs."""
-    around, robot, time = (
-        (scene.grid, scene.shared, parts[len(walks) :]),
-        (world.x, world.y, params.reach),
-        world.steps * params.dt,
-    )
-    for person in range(len(walks)):
-        people.wander(walks[person], around, robot, params.people_speed, time, params.dt, world.rng)
-        shapes.put_circle(parts, person, walks[person, 0], walks[person, 1], people.RADIUS, -1 - person)
 
 
 class Batch(NamedTuple):
@@ -148,7 +167,8 @@ class Batch(NamedTuple):
     parts: Array
     flows: Array
     """These four are as in `courses.Courses`."""
-    walks: Array
+    people: Array
+    """(worlds, n) `Person`. The first 2 n rows of `parts` are what the lidar sees of them."""
     trails: Array
     """(worlds, TRAIL_POINTS, 2) places passed, at even steps."""
     ranges: Array
@@ -158,15 +178,15 @@ class Batch(NamedTuple):
 @device
 def borrowed(batch: Batch, scene: Scene) -> tuple[Batch, Scene]:
     """The same arrays without reference counts, which would cost as much as the step itself."""
-    state, courses, paths, parts, flows, walks, trails, ranges = batch
+    state, courses, paths, parts, flows, people, trails, ranges = batch
     room, clearance, resolution, x, y, cos, sin = scene.grid
     grid = Grid(borrow(room), borrow(clearance), resolution, x, y, cos, sin)
     held = borrow(courses), borrow(paths), borrow(parts), borrow(flows)
-    batch = Batch(borrow(state), *held, borrow(walks), borrow(trails), borrow(ranges))
+    batch = Batch(borrow(state), *held, borrow(people), borrow(trails), borrow(ranges))
     return batch, Scene(grid, borrow(scene.shared), borrow(scene.beams))
 
 
-def make_batch(state: Array, courses: tuple[Array, Array, Array, Array], walkers: int, beams: int) -> Batch:
+def make_batch(state: Array, courses: tuple[Array, Array, Array, Array], people: Array, beams: int) -> Batch:
     count = len(state)
-    walks, trails = np.zeros((count, walkers, 6)), np.zeros((count, TRAIL_POINTS, 2))
-    return Batch(state, *courses, walks, trails, np.zeros((count, beams), np.float32))
+    trails = np.zeros((count, TRAIL_POINTS, 2))
+    return Batch(state, *courses, people, trails, np.zeros((count, beams), np.float32))

@@ -1,4 +1,4 @@
-"""Fixed episodes: the BARN benchmark's worlds, and MovingAI scenario files."""
+"""Fixed episodes: the BARN benchmark's worlds, MovingAI scenario files, and recorded crowds."""
 
 import math
 import warnings
@@ -11,13 +11,15 @@ from trundle.core.settings import Layer, merge
 from trundle.formats.barn import is_barn, read_barn
 from trundle.formats.maps import read_map
 from trundle.formats.movingai import read_scenarios
-from trundle.tasks.navigate import barn
+from trundle.tasks.navigate import barn, recorded
 from trundle.tasks.navigate.config import TASK, DifferentialConfig, NavigateConfig
 from trundle.tasks.navigate.courses import Course
 from trundle.tasks.task import Suite
 from trundle.worlds.obstacles import Obstacles
 
 _NOTHING_OWN: Layer = {"obstacles": Obstacles().model_dump(), "start": None, "goal": None}
+_NOBODY: Layer = {"people": 0, "crowd": {"density": 0}}
+_TABLES = (".txt", ".csv", ".tsv")
 
 
 def read_suite(path: Path, config: NavigateConfig) -> Suite:
@@ -25,9 +27,15 @@ def read_suite(path: Path, config: NavigateConfig) -> Suite:
         raise UserError(f"The suite {path} does not exist; check the path.")
     if path.suffix.lower() == ".scen":
         return _scenarios(path, config)
-    if path.is_dir() or is_barn(path):
+    tables = [file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.suffix.lower() in _TABLES]
+    if is_barn(path) or (path.is_dir() and not tables):
         return _barn(path, config)
-    raise UserError(f"The suite {path} is of no known kind; give BARN's worlds or a MovingAI .scen file.")
+    if not tables:
+        raise UserError(
+            f"The suite {path} is of no known kind; give BARN's worlds, a MovingAI .scen file, or a recorded crowd "
+            "as .txt or .csv."
+        )
+    return Suite(*recorded.read_crowds(tables), {**_NOTHING_OWN, **_NOBODY, "map": None, "world": "empty"})
 
 
 def _barn(path: Path, config: NavigateConfig) -> Suite:
@@ -52,7 +60,7 @@ def _barn_rules(config: NavigateConfig) -> Layer:
     return {
         "map": None,
         "world": "barn",
-        "people": 0,
+        **_NOBODY,
         "robot": {"footprint": barn.BODY, **robot},
         "goal_radius": barn.GOAL_RADIUS,
         "max_steps": math.floor(barn.TIME_LIMIT_S / config.dt + 1e-9),

@@ -1,0 +1,1 @@
+"""People who walk about among a robot, for every task."""

@@ -20,7 +20,7 @@ except ImportError as error:
 
 TASK_HELP = f"{', '.join(registry.names())} or a Gymnasium id"
 POLICY_HELP = "a run folder, an .onnx file, pretrained:NAME or baseline:NAME"
-RUN_GROUPS = ("env", "net", "ppo", "sac", "validation", "report")
+RUN_GROUPS = ("env", "net", "ppo", "sac", "curriculum", "validation", "report")
 
 
 def add_settings(parser: argparse.ArgumentParser, groups: tuple[str, ...] = ("env",)) -> None:

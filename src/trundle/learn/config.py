@@ -1,6 +1,6 @@
 """Settings that the learners share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -31,3 +31,6 @@ class LearnerConfig(Settings):
     """Of the hidden layers."""
     gamma: float = Field(0.99, ge=0, le=1)
     """Discount for each step."""
+
+    ramping: ClassVar[tuple[str, ...]] = ()
+    """The settings that `Learner.tune` can change."""

@@ -92,6 +92,10 @@ class Learner(ABC):
         self.steps += len(rewards)
         return rewards, terminated, truncated, info
 
+    def tune(self, config: Any) -> None:
+        """Go on under a config that differs only in its `ramping` settings."""
+        self.config = config
+
     def restart(self, obs: Any) -> None:
         """The environment has been reset behind the learner's back, and shows `obs`."""
         self.obs = named(obs)

@@ -53,7 +53,7 @@ def train(
     """Train a policy, export it, score it on unseen worlds and write a report.
 
     `settings` are those of a config file, with tables as dicts: `preset`, `algo`, `steps`, `seed`, `device`,
-    `init`, `env`, `net`, `ppo`, `sac`, `validation` and `report`.
+    `init`, `env`, `net`, `ppo`, `sac`, `curriculum`, `validation` and `report`.
     """
     given = {key: value for key, value in {"task": task, **settings}.items() if value is not None}
     if "init" in given:

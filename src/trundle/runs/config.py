@@ -12,6 +12,7 @@ from trundle.core.settings import Layer, Settings, build, merge, read_toml
 from trundle.learn.config import LearnerConfig, NetConfig
 from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.sac.config import SACConfig
+from trundle.runs.curriculum import Curriculum, Ramp
 from trundle.tasks import registry
 from trundle.tasks.config_files import read_config_file
 from trundle.tasks.inputs import Inputs
@@ -50,6 +51,7 @@ class RunConfig(Settings):
     net: NetConfig = NetConfig()
     ppo: PPOConfig = PPOConfig()
     sac: SACConfig = SACConfig()
+    curriculum: Curriculum = Curriculum()
     validation: Validation = Validation()
     report: Report = Report()
 
@@ -64,6 +66,9 @@ class RunConfig(Settings):
     def learner(self) -> LearnerConfig:
         """The settings of the chosen learner."""
         return self.ppo if self.algo == "ppo" else self.sac
+
+    def ramp(self) -> Ramp:
+        return Ramp(self.curriculum, self.env, self.algo, self.learner)
 
     def reading(self, inputs: Inputs) -> Self:
         """These settings, with a run's copies in place of the files that they name."""
@@ -110,8 +115,10 @@ def resolve(*layers: Layer, stored: bool = False) -> RunConfig:
         if "steps" in layer and algo in ("ppo", "sac"):
             stack.append({algo: {"steps": layer["steps"]}})
     env = merge(*stack)["env"]
-    return build(
+    config = build(
         _run_config(task.config.variant(env if isinstance(env, dict) else {})),
         *stack,
         {"task": task.name, "preset": preset},
     )
+    config.ramp()  # Checks every stage.
+    return config

@@ -5,6 +5,7 @@ import csv
 import io
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +31,18 @@ class TalliedEnv(BatchEnv):
             *(f"outcome/{name}" for name in simulator.outcomes),
         ]
         self.sums = np.zeros(len(self.names))
+        self.on_success: Callable[[Array], None] | None = None
+        """Gets the numbers of the episodes that have just succeeded."""
 
     def _ending_info(self, ended: Array, mask: Array) -> dict[str, Any]:
         simulator, terms = self.simulator, len(self.simulator.term_names)
         self.sums[0] += simulator.length[ended].sum()
         self.sums[1 : 1 + terms] += simulator.returns(ended).sum(axis=0)
         self.sums[1 + terms :] += np.bincount(simulator.outcome[ended] - 1, minlength=len(simulator.outcomes))
+        if self.on_success:
+            self.on_success(
+                simulator.episode[ended[simulator.outcome[ended] == 1 + simulator.outcomes.index("success")]]
+            )
         return super()._ending_info(ended, mask)
 
     def drain(self) -> Row:

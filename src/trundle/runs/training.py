@@ -22,6 +22,7 @@ from trundle.runs.config import RunConfig
 from trundle.runs.folder import RunFolder
 from trundle.runs.metrics import Metrics, Row, TalliedEnv
 from trundle.runs.pretrained import WARM_UP, Pretrained, is_pretrained
+from trundle.runs.stages import Stages
 from trundle.tasks.fit import robot_differences, warn_of_differences
 from trundle.tasks.task import get_task
 
@@ -96,8 +97,12 @@ class Training:
         task = get_task(config.task)
         self.env = TalliedEnv(task.simulate(config.env, config.learner.worlds, config.seed))
         device = choose_device(config, self.env.single_observation_space)
+        saved_stage = checkpoint.get("curriculum") if checkpoint else None
+        self._stages = Stages(config, self.env, saved_stage) if config.curriculum.start else None
         learner = pkgutil.resolve_name(LEARNERS[config.algo])
         self.learner: Learner = learner(self.env, config.learner, config.net, config.seed, device)
+        if self._stages:
+            self.learner.tune(self._stages.learner_config)
         worlds = min(config.validation.episodes, self.env.simulator.max_batch)
         self._validator = task.simulate(config.env, worlds, split="validation") if worlds else None
         self.best: dict[str, Any] = {"rank": None, "step": 0, "weights": None}
@@ -149,7 +154,9 @@ class Training:
         warm: tuple[int, float] | None = None  # From after the first iteration, which loads or compiles kernels.
         while learner.steps < total:
             before = learner.steps
-            figures = self._iterate()
+            if self._stages:
+                self._stages.advance(learner)
+            figures = self._iterate() | (self._stages.metrics() if self._stages else {})
             now = min(learner.steps, total)
             validate = now * self.config.validation.times // total > before * self.config.validation.times // total
             if validate:
@@ -206,6 +213,7 @@ class Training:
             "learner": self.learner.state_dict(),
             "simulator": self.env.simulator.snapshot(),
             "tally": self.env.sums,
+            "curriculum": self._stages and self._stages.state_dict(),
             "best": self.best,
             "rows": self.rows,
             "spent": self._spent,

@@ -9,7 +9,7 @@ from trundle.tasks.protocols import mirror_of
 from trundle.tasks.task import get_task
 
 _LEARNERS = ("ppo", "sac")
-_EVERY_KEY = RunConfig.model_fields.keys() - {"init"}
+_EVERY_KEY = RunConfig.model_fields.keys() - {"init", "curriculum"}
 
 
 def check_effect(*runs: tuple[RunConfig, Sequence[Layer]], known: RunConfig | None = None) -> None:
@@ -43,6 +43,7 @@ def _other(config: RunConfig) -> str:
 def _unused(config: RunConfig) -> dict[str, str]:
     unused = {_other(config): f"the learner is {config.algo}, not {_other(config)} (--algo chooses)"}
     unused |= {f"env.{name}": reason for name, reason in config.env.unused().items()}
+    unused |= config.curriculum.unused() | config.ramp().unused()
     if config.sac.replay == "uniform":
         unused |= dict.fromkeys(("sac.priority_exponent", "sac.priority_correction"), "sac.replay is uniform")
     if config.ppo.state_std:

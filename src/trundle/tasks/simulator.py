@@ -143,6 +143,14 @@ class Simulator(ABC, Generic[C]):
         self._counts[:] = 0
         self._pool_ids[:] = -1
 
+    @property
+    def episodes_begun(self) -> int:
+        return int(self._counts[1])
+
+    def count_on_from(self, earlier: "Simulator[Any]") -> None:
+        """Take up another batch's count of steps and episodes, so as not to repeat its worlds."""
+        self._counts[:] = earlier._counts
+
     def start(self, worlds: Array | None = None, first_episode: int | None = None) -> None:
         """Begin the next episodes, or those from `first_episode` on, in `worlds` (all by default)."""
         worlds = np.arange(self.num_worlds) if worlds is None else worlds

@@ -101,6 +101,7 @@ def _charts(rows: Rows, judged: bool) -> dict[str, list[Any]]:
             [line for line in outcomes if line.label != "success" and line.values.any()],
             share=True,
         ),
+        *(chart(name.replace("/", ": "), [column(rows, name)]) for name in named("curriculum/")),
     ]
     terms = [column(rows, name) for name in named("reward/")]
     sections: dict[str, list[Any]] = {

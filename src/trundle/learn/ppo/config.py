@@ -33,3 +33,8 @@ class PPOConfig(LearnerConfig):
     """Logarithm of the exploration noise at the start, for actions in [-1, 1]."""
     state_std: bool = False
     """Let the actor output the log standard deviations too. Slower."""
+
+    ramping = (
+        *("gamma", "epochs", "minibatch", "learning_rate", "gae_lambda"),
+        *("clip", "entropy", "value_weight", "max_grad_norm"),
+    )

@@ -142,6 +142,10 @@ class PPO(Learner):
     def make_model(observation_space: Any, action_space: Any, config: PPOConfig, net: NetConfig) -> ActorCritic:
         return ActorCritic(observation_space, action_space, config, net)
 
+    def tune(self, config: PPOConfig) -> None:
+        super().tune(config)
+        self.engine = type(self.engine)(self.model, self.optimiser, config)
+
     def act(self, obs: Any) -> Array:
         with one_blas_thread():
             mean, _ = self.engine.policy(self.engine.encode(named(obs)))

@@ -38,3 +38,5 @@ class SACConfig(LearnerConfig):
     """Prioritised replay draws in proportion to the critics' error to this power."""
     priority_correction: float = Field(0.4, ge=0, le=1)
     """Exponent of the importance weights at the start. It rises to 1 at the last step."""
+
+    ramping = ("gamma", "learning_rate", "tau", "n_step", "target_entropy")

@@ -45,7 +45,7 @@ def test_every_part_is_reported(cli):
     small = "--ppo.worlds", 16
     done = cli("bench", "waypoints", "--json", "--seconds", 0.01, "--no-peers", *small)
     result = json.loads(done.out)
-    assert all(result[part]["rate"] > 0 for part in ("simulator", "training", "ppo", "sac"))
+    assert all(result[part]["rate"] > 0 for part in ("simulator", "training", "ppo", "recurrent", "sac"))
     assert sum(result["training"]["time"].values()) == pytest.approx(1)
     assert min(result["training"]["time"].values()) > 0
     assert "2,048 worlds through make_vec" in summary(result) and "GFLOP/s" in summary(result)

@@ -12,7 +12,7 @@ import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from trundle.bench.peers import ppo_peers, sac_peers
+from trundle.bench.peers import ppo_peers, recurrent_peers, sac_peers
 from trundle.bench.timing import Work, race, standings, thread_counts
 from trundle.core import threads
 from trundle.learn.config import NetConfig
@@ -20,6 +20,7 @@ from trundle.learn.learner import Learner
 from trundle.learn.models.products import multiply
 from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.ppo.learner import PPO
+from trundle.learn.ppo.recurrent import RecurrentPPO
 from trundle.learn.sac.config import SACConfig
 from trundle.learn.sac.learner import SAC
 from trundle.runs.config import RunConfig, Validation
@@ -28,6 +29,7 @@ from trundle.runs.training import Training
 
 _ENDLESS = 10**12
 PPO_SETTINGS = PPOConfig(steps=_ENDLESS, worlds=512, horizon=64, hidden=(64, 64), epochs=3, minibatch=2048)
+RECURRENT_SETTINGS = PPO_SETTINGS.model_copy(update={"memory": 64, "sequence": 64})
 SAC_SETTINGS = SACConfig(
     steps=_ENDLESS, worlds=1, hidden=(256, 256), batch=256, updates_per_step=1, warmup=256, capacity=100_000
 )
@@ -122,6 +124,19 @@ def time_ppo(seconds: float, peers: bool) -> dict[str, Any]:
     result = standings(race(contenders | (ppo_peers(env, config) if peers else {}), seconds), "steps/s")
     networks = [passes([env.obs.shape[1], *config.hidden, outputs]) for outputs in (2, 1)]
     return result | {"flops": result["rate"] * sum(forward + config.epochs * both for forward, both in networks)}
+
+
+def time_recurrent(seconds: float, peers: bool) -> dict[str, Any]:
+    config, env = RECURRENT_SETTINGS, FreeEnv(RECURRENT_SETTINGS.worlds)
+    iterate = _iterations(RecurrentPPO(env, config, NetConfig()))
+    contenders = {("trundle", count): iterate for count in thread_counts()}
+    result = standings(race(contenders | (recurrent_peers(env, config) if peers else {}), seconds), "steps/s")
+    inputs, size = env.obs.shape[1], config.memory
+    heads = [[size + inputs, *config.hidden, outputs] for outputs in (2, 1)]
+    networks = [passes(sizes) for sizes in ([inputs, size, 3 * size], [size, 3 * size], *heads)]
+    to_state = 2 * size * (3 * size + 2 * config.hidden[0])  # Unlike an input, the state needs its gradient.
+    each = sum(forward + config.epochs * both for forward, both in networks) + config.epochs * to_state
+    return result | {"flops": result["rate"] * each}
 
 
 def time_sac(seconds: float, peers: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Stable-Baselines3 and SBX at the settings of trundle's learners, where they are installed."""
+"""Stable-Baselines3, its contrib package and SBX at the settings of trundle's learners, where they are installed."""
 
 import importlib
 import importlib.util
@@ -68,6 +68,24 @@ def ppo_peers(env: Any, config: PPOConfig) -> dict[Entry, Work]:
         )
         entries |= _entries(name, model, config.worlds * config.horizon)
     return entries
+
+
+def recurrent_peers(env: Any, config: PPOConfig) -> dict[Entry, Work]:
+    """At its quickest: one LSTM for actor and critic, and no episode's end to break a sequence."""
+    if not importlib.util.find_spec("sb3_contrib"):
+        return {}
+    memory = {"lstm_hidden_size": config.memory, "shared_lstm": True, "enable_critic_lstm": False}
+    model = importlib.import_module("sb3_contrib").RecurrentPPO(
+        "MlpLstmPolicy",
+        _free_env(env),
+        n_steps=config.horizon,
+        batch_size=config.minibatch,
+        n_epochs=config.epochs,
+        policy_kwargs={"net_arch": list(config.hidden), **memory},
+        device="cpu",
+        seed=0,
+    )
+    return _entries("RecurrentPPO", model, config.worlds * config.horizon)
 
 
 def sac_peers(config: SACConfig) -> dict[Entry, Work]:

@@ -16,8 +16,8 @@ from trundle.core.settings import merge
 from trundle.runs.config import read_config, resolve
 
 FORMAT = "trundle-bench/1"
-PARTS = ("simulator", "training", "ppo", "sac")
-_PACKAGES = ("numba", "torch", "ir-sim", "stable-baselines3", "sbx-rl", "jax")
+PARTS = ("simulator", "training", "ppo", "recurrent", "sac")
+_PACKAGES = ("numba", "torch", "ir-sim", "stable-baselines3", "sb3-contrib", "sbx-rl", "jax")
 
 
 def _machine() -> dict[str, Any]:
@@ -63,6 +63,6 @@ def benchmark(
                 continue
             if "peak_flops" not in result:
                 result["peak_flops"] = learners.float32_peak(seconds / 2)
-            result[part] = (learners.time_ppo if part == "ppo" else learners.time_sac)(seconds, peers)
+            result[part] = getattr(learners, f"time_{part}")(seconds, peers)
             result[part]["share_of_peak"] = result[part]["flops"] / result["peak_flops"]
     return result

@@ -11,6 +11,7 @@ _TITLES = {
     "simulator": "Simulator: {worlds:,} worlds through make_vec, uniform random actions, resets included",
     "training": "Training: {algo} with the task's recipe, {worlds:,} worlds",
     "ppo": "PPO on an environment that costs nothing: 512 worlds x 64 steps, 2 x 64, 3 epochs, minibatch 2,048",
+    "recurrent": "Recurrent PPO: as PPO, with a memory of 64 units and sequences of 64 steps",
     "sac": "SAC on Pendulum: 2 x 256, batch 256, one update for each step",
 }
 
@@ -20,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--only", metavar="PART,...", default=",".join(_TITLES), help="some of %(default)s")
     parser.add_argument("--algo", metavar="ppo|sac", help="the learner of the training part")
     parser.add_argument("--seconds", metavar="S", type=float, default=3.0, help="for each figure (default 3)")
-    parser.add_argument("--no-peers", action="store_true", help="leave IR-SIM, Stable-Baselines3 and SBX out")
+    parser.add_argument("--no-peers", action="store_true", help="time trundle alone")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_settings(parser, RUN_GROUPS)
 

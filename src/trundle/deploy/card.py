@@ -42,6 +42,8 @@ class Card:
     """The task's config, from which `eval` makes its worlds."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """Facts for other programs, such as beam angles and action scales."""
+    state: int = 0
+    """For a recurrent policy, the size of its input `memory`: zeros at first, and then its last `next_memory`."""
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **dataclasses.asdict(self)}

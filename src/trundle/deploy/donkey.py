@@ -24,6 +24,8 @@ _BLIND_S = 0.6  # Long enough for a standing car to get moving, and so to change
 _PRESENCE = "perception/presence"
 _STILL = np.array([0.0, -1.0])
 
+_Actor = Callable[[Array, Array, Array | None], Sequence[Array]]
+
 _log = logging.getLogger(__name__)
 
 
@@ -61,6 +63,7 @@ class DonkeyPilot:
         self._unseen_s = self._flawed_s = math.inf
         self._frozen_s = 0.0
         self._then: float | None = None
+        self._memory: Array | None = None
 
     def run(self, image: np.ndarray | None, throttle: float | None = None) -> tuple[float, float]:
         """Steering from -1 to 1, positive to the right, and throttle. Call it at 20 Hz.
@@ -96,16 +99,18 @@ class DonkeyPilot:
         self._unseen_s += elapsed
         self._flawed_s += elapsed
         if frame is None:
+            self._memory = None
             # None would leave the last outputs in force, and an exception would leave them on the motors.
             return 0.0, 0.0, "no picture"
         if self._recent.is_new(frame):
             self._frozen_s = 0.0
         if fault := flaw(frame):
             if _over(self._flawed_s, _BLIND_S) or _over(self._unseen_s, self._lost_s):
+                self._memory = None
                 return 0.0, 0.0, fault
             steering, throttle = map(float, self.commands[:2])  # Ride out a glitch on the last command.
         else:
-            actions, presence = self._act(frame[None], self.commands[None])
+            actions, self._memory, presence = self._act(frame[None], self.commands[None], self._memory)
             steering, throttle = to_command(actions[0].clip(-1, 1) if np.isfinite(actions).all() else _STILL)
             self._flawed_s = 0.0
             if shows_line(frame, presence[0]):
@@ -127,24 +132,28 @@ def _over(seconds: float, limit: float) -> bool:
     return math.isfinite(limit) and seconds >= limit - 1e-9
 
 
-def _actor(policy: str | Path | Policy) -> Callable[[Array, Array], Sequence[Array]]:
-    """From batches of pictures and past commands, to actions and the line's `Detections.presence`."""
+def _actor(policy: str | Path | Policy) -> _Actor:
+    """From batches of pictures, past commands and memory, to actions, memory and the line's `Detections.presence`."""
     if (name := str(policy).lower()).startswith("baseline:"):
-        return _watched(_baseline(name.removeprefix("baseline:")))
+        follow = _baseline(name.removeprefix("baseline:"))
+        return _watched(lambda images, commands, _: (follow(images, commands), np.zeros(0)))
     loaded = policy if isinstance(policy, Policy) else load_policy(policy, threads=1)
     if "image" not in loaded.inputs or not loaded.accepts({"image": FRAME_SHAPE, "commands": (2 * HISTORY,)}):
         raise UserError(
             f"The policy {loaded.path} does not drive from a camera; give a lane policy, such as pretrained:lane."
         )
-    if _PRESENCE in loaded.outputs:
-        return lambda images, commands: loaded.run({"image": images, "commands": commands}, ["action", _PRESENCE])
-    return _watched(lambda images, commands: loaded({"image": images, "commands": commands}))
+    more = [_PRESENCE] if _PRESENCE in loaded.outputs else []
+
+    def act(images: Array, commands: Array, memory: Array | None) -> Sequence[Array]:
+        return loaded.step({"image": images, "commands": commands}, memory, *more)
+
+    return act if more else _watched(act)
 
 
-def _watched(act: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Sequence[Array]]:
+def _watched(act: _Actor) -> _Actor:
     """For a policy with no perception network inside, the shipped one watches the line."""
     perception = Perception()
-    return lambda images, commands: (act(images, commands), perception.read(images).presence)
+    return lambda images, commands, memory: (*act(images, commands, memory), perception.read(images).presence)
 
 
 def _baseline(detector: str) -> Callable[[Array, Array], Array]:

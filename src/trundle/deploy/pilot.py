@@ -50,7 +50,7 @@ class LidarPilot:
         assert card.robot and card.lidar and card.period
         if delay is not None and not 0.0 <= delay <= 2.0:
             raise UserError(f"The delay cannot be {delay}; give 0 to 2 seconds, or leave it to be measured.")
-        self.period, self.timeout = card.period, timeout
+        self.period, self.timeout, self._is_recurrent = card.period, timeout, bool(card.state)
         self._robot, self._lidar, self._extras, self._delay = card.robot, card.lidar, card.extras, delay
         self._scanner = scanner = Scanner(card.robot, card.lidar, mount, upside_down)
         self._limits = make_limits(card.robot, dataclasses.replace(card.lidar, mount=(scanner.x, scanner.y, 0.0)))
@@ -79,6 +79,9 @@ class LidarPilot:
         self._now, self.hold, self._scan_pose = -math.inf, self.period, (0.0, 0.0, 0.0)
         self._still: tuple[float, Pose, Sweep] | None = None
         self._was_held, self._held_at = False, -math.inf
+        self._recalled: Array | None = None
+        """A recurrent policy's state, as it was at `_asked_at`."""
+        self._asked_at = -math.inf
 
     def _sense(self, scan: Scan | None, odometry: Odometry | None, now: float) -> str | None:
         """Take in the readings. Returns why the robot must not drive on them, if it must not."""
@@ -128,7 +131,12 @@ class LidarPilot:
             obs = np.hstack(
                 [obs, extras.read(self._extras, extras.Readings(np.array([odometry]), ranges[None], self._lidar))]
             )
-        self.action = policy(obs)[0]
+        if self._is_recurrent:  # The pilot keeps the state, since pilots may share a policy.
+            unbroken = self._now - self._asked_at <= max(self.timeout, 2.5 * self.period)
+            actions, self._recalled = policy.step(obs, self._recalled if unbroken else None)
+            self.action, self._asked_at = actions[0], self._now
+        else:
+            self.action = policy(obs)[0]
         return to_command(self.action.tolist(), self._robot)
 
     def _drive(self, speed: float, turn_rate: float) -> Command:
@@ -182,7 +190,7 @@ class LidarPilot:
 
     def _stop(self, reason: str) -> Command:
         self.status, self.guarded, self._still = reason, False, None
-        self.action = np.array(self._rest, np.float32)
+        self.action, self._recalled = np.array(self._rest, np.float32), None
         if self._now > -math.inf:
             self._odometer.send(self._now, 0.0, 0.0)
         return STOP

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import ArrayLike
 
 from trundle.core import threads as thread_setting
 from trundle.core.errors import UserError, unknown
@@ -15,6 +16,7 @@ from trundle.core.portable import Array
 from trundle.deploy.card import FORMAT, can_read, read_card
 
 METADATA_KEY = "trundle"
+_MEMORY, _NEXT_MEMORY = "memory", "next_memory"
 PRETRAINED = Path(__file__).parents[1] / "pretrained"
 
 Batch = Array | Mapping[str, Array] | tuple[Array, ...]
@@ -23,7 +25,10 @@ _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(uin
 
 
 class Policy:
-    """Maps a batch of observations to actions. Scaling and clipping are inside the file."""
+    """Maps a batch of observations to actions. Scaling and clipping are inside the file.
+
+    A recurrent one remembers each row's episode from call to call, until `reset`.
+    """
 
     def __init__(self, path: Path, threads: int | None = None) -> None:
         check_file(path, "policy", limit_mb=2000)
@@ -43,27 +48,59 @@ class Policy:
             )
         self.path, self.card = path, card
         self.task, self.preset, self.settings, self.metadata = card.task, card.preset, card.settings, card.metadata
-        self.inputs = {part.name: tuple(part.shape[1:]) for part in self._session.get_inputs()}
+        observed = [part for part in self._session.get_inputs() if not (card.state and part.name == _MEMORY)]
+        self.inputs = {part.name: tuple(part.shape[1:]) for part in observed}
         """Each input's shape, without the batch axis."""
-        self._types = {part.name: _TYPES.get(part.type, np.float32) for part in self._session.get_inputs()}
+        self._types = {part.name: _TYPES.get(part.type, np.float32) for part in observed}
         outputs = {part.name: tuple(part.shape[1:]) for part in self._session.get_outputs()}
         self.outputs = tuple(outputs)
         self._output = "action" if "action" in outputs else next(iter(outputs))
         self.action_shape = outputs[self._output]
-        self._one_by_one = any(part.shape[:1] == [1] for part in self._session.get_inputs())
+        self._one_by_one = any(part.shape[:1] == [1] for part in observed)
+        self._memory: Array | None = None
 
     def __call__(self, obs: Batch) -> Array:
         """(batch, actions) for a batched array, a dict of them by input name, or a tuple of them in order."""
-        return self.run(obs, [self._output])[0]
+        actions, self._memory = self.step(obs, self._memory)
+        return actions
 
-    def run(self, obs: Batch, outputs: list[str]) -> list[Array]:
-        """As a call, for any of the file's `outputs`."""
+    def reset(self, rows: ArrayLike | None = None) -> None:
+        """Begin new episodes in these rows of the batch, given as a mask or as indices, or in a whole new batch."""
+        if rows is None:
+            self._memory = None
+        elif self._memory is not None and np.size(rows):
+            self._memory[np.asarray(rows)] = 0.0
+
+    def step(self, obs: Batch, memory: Array | None, *more: str) -> tuple[Array, ...]:
+        """A call that keeps nothing: the actions, the memory for the next step, and any `more` of the `outputs`.
+
+        `memory` is (batch, `card.state`), or None at the start of the episodes.
+        """
+        feed = self._feed(obs)
+        shape = len(next(iter(feed.values()))), self.card.state
+        if not self.card.state:
+            actions, *rest = self._run(feed, [self._output, *more])
+            return actions, np.zeros(shape, np.float32), *rest
+        feed[_MEMORY] = np.zeros(shape, np.float32) if memory is None else np.asarray(memory, np.float32)
+        if feed[_MEMORY].shape != shape:
+            raise UserError(
+                f"The policy remembers {len(feed[_MEMORY])} episodes and got a batch of {shape[0]}; call its reset() "
+                "before a new batch."
+            )
+        actions, after, *rest = self._run(feed, [self._output, _NEXT_MEMORY, *more])
+        after[~np.isfinite(after).all(axis=1)] = 0.0  # Or one bad reading would spoil every later step.
+        return actions, after, *rest
+
+    def _feed(self, obs: Batch) -> dict[str, Array]:
         in_order = obs if isinstance(obs, tuple) else (obs,)
         parts = obs if isinstance(obs, Mapping) else dict(zip(self.inputs, in_order, strict=False))
         feed = {name: np.asarray(parts[name], kind) for name, kind in self._types.items() if name in parts}
         given = {name: part.shape[1:] for name, part in feed.items()}
         if given != self.inputs and not self.accepts(given):
             raise UserError(f"The policy takes batches of {self.inputs} and got {given}; add a leading batch axis.")
+        return feed
+
+    def _run(self, feed: Mapping[str, Array], outputs: list[str]) -> list[Array]:
         if not self._one_by_one:
             return self._session.run(outputs, feed)
         rows = (

@@ -108,10 +108,12 @@ def _check_shapes(policy: Policy, simulator: Simulator[Any], task: str, differen
 
 def _onnx_driver(policy: Policy, simulator: Simulator[Any]) -> Driver:
     actions = np.zeros((simulator.num_worlds, *simulator.action_space.shape), np.float32)
+    memory = np.zeros((simulator.num_worlds, policy.card.state), np.float32)
 
     def drive(simulator: Simulator[Any]) -> Array:
         running, obs = np.flatnonzero(simulator.outcome == RUNNING), _by_name(simulator.obs)
-        actions[running] = policy({name: obs[name][running] for name in policy.inputs})
+        seen = {name: obs[name][running] for name in policy.inputs}
+        actions[running], memory[running] = policy.step(seen, memory[running])
         return actions
 
     return drive

@@ -4,7 +4,7 @@ import os
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -73,6 +73,10 @@ class Learner(ABC):
         actor = self.model.actor
         with torch.no_grad():
             return actor.command(actor.distribution(actor.inputs.tensors(obs))[0]).cpu().numpy()
+
+    def driver(self) -> Callable[[Any], Array]:
+        """`act` for a batch of episodes that have just begun, with whatever it must remember of them."""
+        return self.act
 
     def step_env(self, unit_actions: Array) -> tuple[Array, Array, Array, dict[str, Any]]:
         """Step with (worlds, actions) in units of [-1, 1], and move `obs` on.

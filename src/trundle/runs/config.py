@@ -67,6 +67,11 @@ class RunConfig(Settings):
         """The settings of the chosen learner."""
         return self.ppo if self.algo == "ppo" else self.sac
 
+    @property
+    def memory(self) -> int:
+        """The size of the state that the policy carries from step to step."""
+        return self.ppo.memory if self.algo == "ppo" else 0
+
     def ramp(self) -> Ramp:
         return Ramp(self.curriculum, self.env, self.algo, self.learner)
 

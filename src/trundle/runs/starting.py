@@ -16,7 +16,7 @@ from trundle.tasks.inputs import fingerprint, input_files
 from trundle.tasks.migrations import without_deleted
 from trundle.tasks.task import get_task
 
-_NETWORK = ("hidden", "activation", "state_std")
+_NETWORK = ("hidden", "activation", "state_std", "memory")
 """The learners' settings that give weights their meaning."""
 
 

@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,9 +24,9 @@ from trundle.runs.metrics import Metrics, Row, TalliedEnv
 from trundle.runs.pretrained import WARM_UP, Pretrained, is_pretrained
 from trundle.runs.stages import Stages
 from trundle.tasks.fit import robot_differences, warn_of_differences
-from trundle.tasks.task import get_task
+from trundle.tasks.task import Driver, get_task
 
-LEARNERS = {"ppo": "trundle.learn.ppo.learner:PPO", "sac": "trundle.learn.sac.learner:SAC"}
+_LEARNERS = {"ppo": "trundle.learn.ppo.learner:PPO", "sac": "trundle.learn.sac.learner:SAC"}
 ROWS = 100
 """Rows of metrics in a run, at most, besides those for validation."""
 SAVE_EVERY_S = 60.0
@@ -78,6 +78,20 @@ def _deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
+def learner_class(config: RunConfig) -> type[Learner]:
+    return pkgutil.resolve_name("trundle.learn.ppo.recurrent:RecurrentPPO" if config.memory else _LEARNERS[config.algo])
+
+
+def _check_pace(config: RunConfig, training_step_s: float) -> None:
+    """A memory tells speeds from the change in a step, so its steps must always be as long."""
+    with closing(get_task(config.task).simulate(config.env, 1, split="test")) as simulator:
+        if simulator.step_s != training_step_s:
+            raise UserError(
+                f"Training takes steps of {training_step_s:g} s and the policy would run at {simulator.step_s:g} s, "
+                "which would mislead ppo.memory; add --env.stride 1."
+            )
+
+
 def choose_device(config: RunConfig, observation_space: Any) -> str:
     if config.device == "auto":
         # The simulators run on the CPU, and a small MLP is done there before its batch would reach a GPU.
@@ -97,10 +111,11 @@ class Training:
         task = get_task(config.task)
         self.env = TalliedEnv(task.simulate(config.env, config.learner.worlds, config.seed))
         device = choose_device(config, self.env.single_observation_space)
+        if config.memory:
+            _check_pace(config, self.env.simulator.step_s)
         saved_stage = checkpoint.get("curriculum") if checkpoint else None
         self._stages = Stages(config, self.env, saved_stage) if config.curriculum.start else None
-        learner = pkgutil.resolve_name(LEARNERS[config.algo])
-        self.learner: Learner = learner(self.env, config.learner, config.net, config.seed, device)
+        self.learner = learner_class(config)(self.env, config.learner, config.net, config.seed, device)
         if self._stages:
             self.learner.tune(self._stages.learner_config)
         worlds = min(config.validation.episodes, self.env.simulator.max_batch)
@@ -187,15 +202,14 @@ class Training:
             row["episode/step_reward"] = row["episode/reward"] / row["episode/steps"]
         return row
 
+    def _driver(self, _: object) -> Driver:
+        act = self.learner.driver()
+        return lambda simulator: act(simulator.obs)
+
     def _validate(self) -> Row:
         if self._validator is None:
             return {}
-        score = run_episodes(
-            self.config.task,
-            self._validator,
-            lambda _: lambda simulator: self.learner.act(simulator.obs),
-            self.config.validation.episodes,
-        )
+        score = run_episodes(self.config.task, self._validator, self._driver, self.config.validation.episodes)
         steps = float(np.mean([episode.steps for episode in score.episodes]))
         rank = [score.success_rate, score.mean_reward / (steps if self._validator.rank_per_step else 1)]
         if self.best["rank"] is None or rank >= self.best["rank"]:

@@ -46,6 +46,8 @@ def _unused(config: RunConfig) -> dict[str, str]:
     unused |= config.curriculum.unused() | config.ramp().unused()
     if config.sac.replay == "uniform":
         unused |= dict.fromkeys(("sac.priority_exponent", "sac.priority_correction"), "sac.replay is uniform")
+    if not config.ppo.memory:
+        unused["ppo.sequence"] = "ppo.memory is 0"
     if config.ppo.state_std:
         unused["ppo.log_std"] = "ppo.state_std has the actor give the noise"
     return unused

@@ -171,16 +171,23 @@ class Actor(ActorBase):
         config: LearnerConfig,
         squash: bool,
         log_std: float | None,
+        remembered: int = 0,
     ) -> None:
         super().__init__(observation_space, action_space, squash)
         self.log_std = None if log_std is None else nn.Parameter(torch.full((self.actions,), log_std))
         self.inputs = Inputs(observation_space, net)
-        self.encoder, features = self.inputs.encoder(for_critic=False)
+        self.encoder, self.width = self.inputs.encoder(for_critic=False)
         outputs = self.actions * (2 if log_std is None else 1)
-        self.head = mlp([features, *config.hidden, outputs], config.activation, head_gain=0.01)
+        self.head = mlp([remembered + self.width, *config.hidden, outputs], config.activation, head_gain=0.01)
 
     def forward(self, scaled: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-        outputs = self.head(self.encoder({name: scaled[name] for name in self.spaces}))
+        return self.decide(self.features(scaled))
+
+    def features(self, scaled: Mapping[str, Tensor]) -> Tensor:
+        return self.encoder({name: scaled[name] for name in self.spaces})
+
+    def decide(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.head(features)
         if self.log_std is not None:
             return outputs, self.log_std.expand_as(outputs)
         return outputs[:, : self.actions], outputs[:, self.actions :].clamp(*self.LOG_STD_BOUNDS)

@@ -1,6 +1,8 @@
 """Settings of PPO."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from trundle.learn.config import LearnerConfig
 
@@ -33,8 +35,18 @@ class PPOConfig(LearnerConfig):
     """Logarithm of the exploration noise at the start, for actions in [-1, 1]."""
     state_std: bool = False
     """Let the actor output the log standard deviations too. Slower."""
+    memory: int = Field(0, ge=0, le=1024)
+    """Units of a GRU that carries a state through each episode, such as 64. Multiples of 64 are the quickest."""
+    sequence: int = Field(16, ge=1, le=1024)
+    """With `memory`, the steps that a gradient goes back through. The state itself lasts the whole episode."""
 
     ramping = (
         *("gamma", "epochs", "minibatch", "learning_rate", "gae_lambda"),
         *("clip", "entropy", "value_weight", "max_grad_norm"),
     )
+
+    @model_validator(mode="after")
+    def _check_sequence(self) -> Self:
+        if self.memory and self.horizon % min(self.sequence, self.horizon):
+            raise ValueError(f"sequences of {self.sequence} steps do not fill a horizon of {self.horizon}; change one")
+        return self

@@ -19,7 +19,7 @@ _PARTIAL_SUMS = 8
 """Partial sums of the gradient. Fixed, so that the sum's rounding does not depend on the thread count."""
 
 
-class _Params(Record):
+class Params(Record):
     critic_start: int
     relu: bool
     clip: float
@@ -39,7 +39,7 @@ class Samples(NamedTuple):
 
 
 @device
-def _actor_gradient(
+def actor_gradient(
     mean: Array,
     log_std: Array,
     samples: Samples,
@@ -68,6 +68,16 @@ def _actor_gradient(
         metrics[3] += abs(ratio - 1.0) > clip
 
 
+@device
+def critic_gradient(
+    value: Array, samples: Samples, indices: Array, weight: float, grad_value: Array, metrics: Array
+) -> None:
+    for row, index in enumerate(indices):
+        error = value[row, 0] - samples.target[index]
+        grad_value[row, 0] = 2.0 * weight * error
+        metrics[1] += error * error
+
+
 @kernel
 def _differentiate(
     first: int,
@@ -83,7 +93,7 @@ def _differentiate(
     metrics: Array,
 ) -> None:
     """Weights lie as log_std, actor, critic. Each of `partials` sums the gradient over its share of the blocks."""
-    config: _Params = packed_config[0]
+    config: Params = packed_config[0]
     actions, middle = actor_sizes[-1], config.critic_start
     log_std, actor, critic = weights[:actions], weights[actions:middle], weights[middle:]
     actor_block = np.empty((BLOCK, actor_sizes[0]), np.float32)
@@ -99,10 +109,7 @@ def _differentiate(
 
             inputs = dense.gather(rows, indices, critic_block)
             value = dense.forward(critic, critic_sizes, config.relu, inputs, outputs)
-            for row, index in enumerate(indices):
-                error = value[row, 0] - samples.target[index]
-                grad_value[row, 0] = 2.0 * config.value_weight * error
-                metrics[part, 1] += error * error
+            critic_gradient(value, samples, indices, config.value_weight, grad_value, metrics[part])
             dense.backward(
                 critic,
                 critic_sizes,
@@ -117,7 +124,7 @@ def _differentiate(
             if actor_sizes[0] < critic_sizes[0]:
                 inputs = dense.gather(rows, indices, actor_block)
             mean = dense.forward(actor, actor_sizes, config.relu, inputs, outputs)
-            _actor_gradient(mean, log_std, samples, indices, config.clip, grad_mean, gradient, metrics[part])
+            actor_gradient(mean, log_std, samples, indices, config.clip, grad_mean, gradient, metrics[part])
             dense.backward(
                 actor,
                 actor_sizes,
@@ -129,19 +136,19 @@ def _differentiate(
                 gradient[actions:middle],
             )
             if start != part * BLOCK:
-                _add(partials[part], spare)
+                add(partials[part], spare)
 
 
 @device
-def _add(total: Array, more: Array) -> None:
+def add(total: Array, more: Array) -> None:
     for index in range(len(total)):
         total[index] += more[index]
 
 
 @kernel
-def _average(partials: Array, count: int, gradient: Array) -> None:
+def average(partials: Array, count: int, gradient: Array) -> None:
     for part in range(1, len(partials)):
-        _add(partials[0], partials[part])
+        add(partials[0], partials[part])
     for index in range(len(gradient)):
         gradient[index] = partials[0, index] * np.float32(1.0 / count)
 
@@ -161,7 +168,7 @@ class FusedEngine:
         self._critic = self._weights[critic], dense.sizes_of(model.critic)
         self._partials = np.empty((_PARTIAL_SUMS, len(self._weights)), np.float32)
         self._config = one(
-            _Params,
+            Params,
             critic_start=critic.start,
             relu=self._relu,
             clip=config.clip,
@@ -183,5 +190,5 @@ class FusedEngine:
         metrics = np.zeros((len(partials), 8))  # A cache line each, or the threads would fight over one.
         network = self._weights, self._actor[1], self._critic[1], self._config
         split(_differentiate, len(partials), *network, inputs["rows"], samples, indices, partials, metrics, grain=2)
-        _average(partials, len(indices), self._gradient)
+        average(partials, len(indices), self._gradient)
         return metrics.sum(axis=0)[:4] / len(indices)

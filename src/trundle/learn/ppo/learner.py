@@ -1,8 +1,8 @@
 """Proximal policy optimisation (Schulman et al., arXiv 1707.06347)."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from trundle.learn.config import NetConfig
 from trundle.learn.learner import Learner, Model, check_memory
 from trundle.learn.models.dense import one_blas_thread
 from trundle.learn.models.encoders import is_flat
+from trundle.learn.models.memory import RecurrentActor
 from trundle.learn.models.networks import Actor, log_probability, mlp
 from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.ppo.fused import FusedEngine, Samples
@@ -34,14 +35,18 @@ class ActorCritic(Model):
     def __init__(self, observation_space: Any, action_space: Any, config: PPOConfig, net: NetConfig) -> None:
         super().__init__()
         log_std = None if config.state_std else config.log_std
-        self.actor = Actor(observation_space, action_space, net, config, squash=False, log_std=log_std)
+        if config.memory:
+            self.actor = RecurrentActor(observation_space, action_space, net, config, log_std, config.memory)
+        else:
+            self.actor = Actor(observation_space, action_space, net, config, squash=False, log_std=log_std)
         self.critic_encoder, features = self.actor.inputs.encoder(for_critic=True)
-        self.critic = mlp([features, *config.hidden, 1], config.activation, head_gain=0.1)
+        self.critic = mlp([config.memory + features, *config.hidden, 1], config.activation, head_gain=0.1)
         self.register_buffer("return_mean", torch.zeros(()))
         self.register_buffer("return_spread", torch.ones(()))
 
-    def value(self, scaled: Mapping[str, Tensor]) -> Tensor:
-        return self.critic(self.critic_encoder(scaled))[:, 0]
+    def value(self, scaled: Mapping[str, Tensor], memory: Tensor | None = None) -> Tensor:
+        features = self.critic_encoder(scaled)
+        return self.critic(features if memory is None else torch.cat([memory, features], dim=1))[:, 0]
 
     @torch.no_grad()
     def rescale_returns(self, returns: Array, share: float) -> None:
@@ -87,22 +92,29 @@ class TorchEngine:
     def values(self, inputs: Mapping[str, Array]) -> Array:
         self._model.eval()
         count, size = len(next(iter(inputs.values()))), self._config.minibatch
-        parts = [self._model.value(self._scaled(inputs, slice(at, at + size))) for at in range(0, count, size)]
+        parts = [self._value(inputs, slice(at, at + size)) for at in range(0, count, size)]
         return torch.cat(parts).cpu().numpy()
+
+    def _value(self, inputs: Mapping[str, Array], indices: Any) -> Tensor:
+        return self._model.value(self._scaled(inputs, indices))
+
+    def _outputs(self, inputs: Mapping[str, Array], indices: Array) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean, the log standard deviation and the value."""
+        scaled = self._scaled(inputs, indices)
+        return *self._model.actor(scaled), self._model.value(scaled)
 
     def differentiate(self, inputs: Mapping[str, Array], samples: Samples, indices: Array) -> Array:
         """Write the loss's gradient on the minibatch `indices` to the optimiser, and return `METRICS`."""
         config, device = self._config, self._optimiser.weights.device
         action, old_log_probability, advantage, target = (
-            torch.as_tensor(part[indices], device=device) for part in samples
+            torch.as_tensor(part[indices.ravel()], device=device) for part in samples
         )
         self._model.train()
-        scaled = self._scaled(inputs, indices)
-        mean, log_std = self._model.actor(scaled)
+        mean, log_std, value = self._outputs(inputs, indices)
         log_ratio = log_probability((action - mean) / log_std.exp(), log_std) - old_log_probability
         ratio = log_ratio.exp()
         actor_loss = -torch.minimum(advantage * ratio, advantage * ratio.clamp(1 - config.clip, 1 + config.clip)).mean()
-        critic_loss = (self._model.value(scaled) - target).square().mean()
+        critic_loss = (value - target).square().mean()
         loss = actor_loss + config.value_weight * critic_loss - config.entropy * log_std.sum(1).mean()
         self._optimiser.gradient.zero_()
         loss.backward()
@@ -125,6 +137,7 @@ def advantages(rewards: Array, values: Array, ended: Array, gamma: float, gae_la
 class PPO(Learner):
     config: PPOConfig
     model: ActorCritic
+    engines: ClassVar[tuple[type[FusedEngine], type[TorchEngine]]] = FusedEngine, TorchEngine
 
     def __init__(self, env: Any, config: PPOConfig, net: NetConfig, seed: int = 0, device: str = "cpu") -> None:
         super().__init__(env, config, net, seed, device)
@@ -132,11 +145,12 @@ class PPO(Learner):
         reflections = self.env.metadata.get("mirror") if config.mirror else None
         self._mirror = Mirror(reflections) if reflections else None
         plain = self.device.type == "cpu" and is_flat(self.model.critic_encoder) and not config.state_std
-        self.engine = (FusedEngine if plain else TorchEngine)(self.model, self.optimiser, config)
+        self.engine = self.engines[0 if plain else 1](self.model, self.optimiser, config)
         size = (config.horizon * (2 if self._mirror else 1), self.env.num_envs)  # Images follow the rollout.
         row_bytes = sum(math.prod(shape) * np.dtype(kind).itemsize for shape, kind in self.engine.layout.values())
         check_memory(math.prod(size) * (row_bytes + 64), "The rollout", "lower ppo.worlds or ppo.horizon")
         self._inputs = {name: np.empty((*size, *shape), kind) for name, (shape, kind) in self.engine.layout.items()}
+        self._ended = np.empty((config.horizon, self.env.num_envs), bool)
 
     @staticmethod
     def make_model(observation_space: Any, action_space: Any, config: PPOConfig, net: NetConfig) -> ActorCritic:
@@ -147,8 +161,11 @@ class PPO(Learner):
         self.engine = type(self.engine)(self.model, self.optimiser, config)
 
     def act(self, obs: Any) -> Array:
+        return self._mean_action(self.engine.encode(named(obs)))
+
+    def _mean_action(self, inputs: Mapping[str, Array]) -> Array:
         with one_blas_thread():
-            mean, _ = self.engine.policy(self.engine.encode(named(obs)))
+            mean, _ = self.engine.policy(inputs)
         return self.model.actor.command(torch.as_tensor(mean, device=self.device)).cpu().numpy()
 
     def iterate(self) -> dict[str, float]:
@@ -173,7 +190,7 @@ class PPO(Learner):
         config, size = self.config, (self.config.horizon, self.env.num_envs)
         noise = self.rng.standard_normal((*size, self.model.actor.actions), np.float32)
         actions, log_stds = np.empty_like(noise), np.empty_like(noise)
-        rewards, ended, timed_out = np.empty(size, np.float32), np.empty(size, bool), np.empty(size, bool)
+        rewards, ended, timed_out = np.empty(size, np.float32), self._ended, np.empty(size, bool)
         seen, finals, to_reflect = [], [], []
         for step in range(config.horizon):
             to_reflect += [self.obs] if self._mirror else []
@@ -181,8 +198,7 @@ class PPO(Learner):
                 seen.append({name: part.copy() for name, part in self.obs.items()})
                 seen += [self._mirror.observations(self.obs)] if self._mirror else []
             with self.timing("inference"):
-                stored = self.engine.encode(self.obs, {name: part[step] for name, part in self._inputs.items()})
-                mean, log_std = self.engine.policy(stored)
+                mean, log_std = self.engine.policy(self._store(self.obs, step))
                 actions[step], log_stds[step] = mean + np.exp(log_std) * noise[step], log_std
             rewards[step], terminated, truncated, info = self.step_env(actions[step])
             ended[step], timed_out[step] = terminated | truncated, truncated & ~terminated
@@ -191,12 +207,12 @@ class PPO(Learner):
 
         with self.timing("inference"):
             if self._mirror:
-                split(self._store_images, config.horizon, self._mirror, to_reflect, grain=4)
+                self._store_images(self._mirror, to_reflect)
             rollout = {name: part[: math.prod(size)] for name, part in inputs.items()}
-            values = np.concatenate([self._values(rollout), self._values(self.engine.encode(self.obs))])
+            values = np.concatenate([self._values(rollout), self._values(self._following(self.obs, -1))])
             values = values.reshape(-1, size[1])
             if finals:
-                rewards[timed_out] += config.gamma * self._values(self.engine.encode(stack(finals)))
+                rewards[timed_out] += config.gamma * self._values(self._following(stack(finals), timed_out))
         advantage = advantages(rewards, values, ended, config.gamma, config.gae_lambda).ravel()
         returns = advantage + values[:-1].ravel()
         self.model.rescale_returns(returns, share=max(0.05, len(returns) / self.steps))
@@ -213,25 +229,39 @@ class PPO(Learner):
             {"ppo/explained_variance": explained, "ppo/noise": math.exp(log_stds[-1].mean())},
         )
 
-    def _store_images(self, first: int, stop: int, mirror: Mirror, steps: list[dict[str, Array]]) -> None:
+    def _store(self, obs: Mapping[str, Array], row: int) -> dict[str, Array]:
+        return self.engine.encode(obs, {name: part[row] for name, part in self._inputs.items()})
+
+    def _following(self, obs: Mapping[str, Array], steps: Any) -> dict[str, Array]:
+        """Encode observations that come after `steps`, an index into the rollout's (steps, worlds)."""
+        return self.engine.encode(obs)
+
+    def _store_images(self, mirror: Mirror, steps: list[dict[str, Array]]) -> None:
+        split(self._store_share, len(steps), mirror, steps, grain=4)
+
+    def _store_share(self, first: int, stop: int, mirror: Mirror, steps: list[dict[str, Array]]) -> None:
         for step in range(first, stop):
-            into = {name: part[len(steps) + step] for name, part in self._inputs.items()}
-            self.engine.encode(mirror.observations(steps[step]), into)
+            self._store(mirror.observations(steps[step]), len(steps) + step)
 
     def _update(self, inputs: Mapping[str, Array], samples: Samples, rate: float) -> dict[str, float]:
         count, metrics = len(samples.target), []
         if self._mirror:
             images = samples._replace(action=self._mirror.reflect("action", samples.action))
             samples = Samples(*map(np.concatenate, zip(samples, images, strict=True)))
+        for indices in self._minibatches(count, self.config.minibatch):
+            metrics.append(self.engine.differentiate(inputs, samples, indices))
+            self.optimiser.step(rate, self.config.max_grad_norm)
+        return dict(zip(METRICS, np.mean(metrics, axis=0).tolist(), strict=True))
+
+    def _minibatches(self, count: int, size: int) -> Iterator[Array]:
+        """Of every epoch, as indices into `count` samples and then their images."""
+        if self._mirror:
             sides = self.rng.integers(0, 2, count)
         for epoch in range(self.config.epochs):
             order = self.rng.permutation(count)
             if self._mirror:  # Each step takes turns with its image, so an epoch costs no more.
                 order += count * ((sides[order] + epoch) % 2)
-            for indices in np.array_split(order, max(count // self.config.minibatch, 1)):
-                metrics.append(self.engine.differentiate(inputs, samples, indices))
-                self.optimiser.step(rate, self.config.max_grad_norm)
-        return dict(zip(METRICS, np.mean(metrics, axis=0).tolist(), strict=True))
+            yield from np.array_split(order, max(count // size, 1))
 
     def load_weights(self, weights: dict[str, Any]) -> None:
         super().load_weights(weights)

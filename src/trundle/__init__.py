@@ -22,6 +22,7 @@ _MODULES = {
     "benchmark": "trundle.bench.suite",
     "sweep": "trundle.runs.sweep.api",
     "score": "trundle.evaluate.api",
+    "compare": "trundle.evaluate.api",
     "watch": "trundle.evaluate.video.api",
     "play": "trundle.evaluate.video.api",
     "load_policy": "trundle.deploy.policy",

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
@@ -37,22 +37,26 @@ def summary(score: dict[str, Any]) -> str:
     if has_success(task, rate):
         lines = [f"{task}: {rate:.1%} success in {counted} (95% interval {low:.1%} to {high:.1%})"]
     else:
-        lines = [f"{task}: mean reward {_figure(rest.pop('mean_reward'))} in {counted}; none reported is_success"]
+        lines = [f"{task}: mean reward {figure(rest.pop('mean_reward'))} in {counted}; none reported is_success"]
     for name, value in rest.items():
         if isinstance(value, dict) and value:
             lines.append(f"  {name}: " + ", ".join(f"{key} {count}" for key, count in value.items()))
         elif isinstance(value, int | float):
-            lines.append(f"  {name}: {_figure(value)}")
+            lines.append(f"  {name}: {figure(value)}")
     return "\n".join(lines)
+
+
+def begin(args: argparse.Namespace) -> dict[str, Any]:
+    """Let a slow simulator show its progress, and give the flags as the keyword arguments of `trundle.score`."""
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("trundle.progress").setLevel(logging.INFO)
+    return episode_options(args) | {"episodes": args.episodes, "report": args.report, "simulator": args.simulator}
 
 
 def run(args: argparse.Namespace) -> None:
     from trundle.evaluate.api import score
 
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("trundle.progress").setLevel(logging.INFO)
-    options = episode_options(args) | {"episodes": args.episodes, "report": args.report, "simulator": args.simulator}
-    result = score(args.policy, **options).to_json()
+    result = score(args.policy, **begin(args)).to_json()
     print(json.dumps(result) if args.json else summary(result))
     if args.report:
         print(f"Report: {args.report}", file=sys.stderr)

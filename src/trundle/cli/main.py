@@ -14,6 +14,7 @@ from trundle.core.install import incomplete
 VERBS = {
     "train": "Train a policy, score it on unseen worlds, and write a report.",
     "eval": "Score a policy on generated test worlds or a suite.",
+    "compare": "Score policies and baselines on the same worlds, paired.",
     "export": "Write a run's policy as one ONNX file.",
     "watch": "Show a policy driving, in a window or as a GIF or MP4.",
     "play": "Drive by keyboard.",

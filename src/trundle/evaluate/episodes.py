@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,6 +98,13 @@ class Score:
         }
 
 
+class Batch(NamedTuple):
+    """The episodes that a simulator ran at once, in the order of its worlds."""
+
+    episodes: list[Episode]
+    measures: dict[str, Array]
+
+
 def run_episodes(
     task: str,
     simulator: Simulator[Any],
@@ -105,9 +112,13 @@ def run_episodes(
     count: int,
     pictures: int = 0,
 ) -> Score:
+    return sum_up(task, simulator, list(run_batches(simulator, make_driver, count, pictures)))
+
+
+def run_batches(
+    simulator: Simulator[Any], make_driver: Callable[[Simulator[Any]], Driver], count: int, pictures: int = 0
+) -> Iterator[Batch]:
     """Run episodes 0 to `count` - 1, each once: restarting finished worlds would favour short episodes."""
-    episodes: list[Episode] = []
-    measures: list[dict[str, Array]] = []
     samples = pictures // 2  # To show if none fails.
     scoring = simulator if isinstance(simulator, Scoring) else None
     for first in range(0, count, simulator.num_worlds):
@@ -117,8 +128,8 @@ def run_episodes(
         driver = make_driver(simulator)
         while (simulator.outcome == RUNNING).any():
             simulator.step(driver(simulator))
-        if scoring:
-            measures.append({name: np.array(values[:used]) for name, values in scoring.measures().items()})
+        measures = scoring.measures() if scoring else {}
+        batch = Batch([], {name: np.array(values[:used]) for name, values in measures.items()})
         for world in range(used):
             number, outcome = first + world, simulator.outcome_name(world)
             if outcome == "success":
@@ -132,19 +143,27 @@ def run_episodes(
                 steps=int(simulator.length[world]),
                 terms=dict(zip(simulator.term_names, simulator.returns(world).tolist(), strict=True)),
                 circumstance=scoring.explain(world) if scoring and outcome != "success" else "",
-                picture=_picture(simulator, world) if drawn else None,
+                picture=picture(simulator, world) if drawn else None,
                 sums=dict(zip(simulator.term_names, simulator.totals(world).tolist(), strict=True)),
             )
-            episodes.append(episode)
+            batch.episodes.append(episode)
+        yield batch
+
+
+def joined_measures(batches: Sequence[Batch]) -> dict[str, Array]:
+    return {name: np.concatenate([batch.measures[name] for batch in batches]) for name in batches[0].measures}
+
+
+def sum_up(task: str, simulator: Simulator[Any], batches: Sequence[Batch]) -> Score:
+    episodes = [episode for batch in batches for episode in batch.episodes]
     outcomes = dict.fromkeys(simulator.outcomes, 0) | Counter(episode.outcome for episode in episodes)
-    if scoring is None:
+    if not isinstance(simulator, Scoring):
         return Score(task, outcomes, episodes, {})
-    joined = {name: np.concatenate([batch[name] for batch in measures]) for name in measures[0]}
     success = np.array([episode.outcome == "success" for episode in episodes])
-    return Score(task, outcomes, episodes, scoring.summarise(joined, success))
+    return Score(task, outcomes, episodes, simulator.summarise(joined_measures(batches), success))
 
 
-def _picture(simulator: Simulator[Any], world: int) -> Array | None:
+def picture(simulator: Simulator[Any], world: int) -> Array | None:
     try:
         return pictures_of(simulator).draw(world)
     except CannotDraw:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import shlex
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from trundle.core.errors import UserError, unknown
 from trundle.core.portable import Array
-from trundle.core.settings import Layer, describe, flatten, refuse_unused
+from trundle.core.settings import Layer, describe, flatten, is_within, refuse_unused
 from trundle.deploy.policy import Policy, fits, load_policy
 from trundle.evaluate.episodes import Score, run_episodes
 from trundle.tasks import registry
@@ -43,6 +43,11 @@ class Trial:
     """What follows `trundle watch` or `trundle eval` to get these same episodes."""
     sources: tuple[Path, ...] = ()
     """The suite, the config, and the originals of the files that the policy trained on."""
+    preset: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.arguments[0]
 
     def files(self) -> list[Path]:
         """Those that no output may replace."""
@@ -57,7 +62,7 @@ class Trial:
         if isinstance(self.policy, Policy):
             differences = robot_differences(self.policy.settings, self.config)
             _check_shapes(self.policy, simulator, self.task.name, differences)
-            warn_of_differences(self.arguments[0], differences)
+            warn_of_differences(self.name, differences)
         return simulator
 
     def driver(self, simulator: Simulator[Any]) -> Driver:
@@ -67,7 +72,16 @@ class Trial:
         return _onnx_driver(self.policy, simulator)
 
     def run(self, episodes: int | None = None, pictures: int = 0) -> Score:
-        """Score `episodes` of them, and draw the first `pictures` failures. A suite is run whole by default."""
+        """Score `episodes` of them, and draw the first `pictures` failures."""
+        count = self.count(episodes)
+        with contextlib.closing(self.batch_for(count)) as simulator:
+            return run_episodes(self.task.name, simulator, self.driver, count, pictures)
+
+    def batch_for(self, episodes: int) -> Simulator[Any]:
+        return self.simulator(min(episodes, self.task.simulator_class(self.config).max_batch))
+
+    def count(self, episodes: int | None) -> int:
+        """How many episodes to run. A suite is run whole by default."""
         if episodes is None:
             episodes = len(self.suite.names) if self.suite else DEFAULT_EPISODES
         if not 1 <= episodes <= MAX_EPISODES:
@@ -78,11 +92,7 @@ class Trial:
                 "those worlds warrant.",
                 stacklevel=2,
             )
-        simulator = self.simulator(min(episodes, self.task.simulator_class(self.config).max_batch))
-        try:
-            return run_episodes(self.task.name, simulator, self.driver, episodes, pictures)
-        finally:
-            simulator.close()
+        return episodes
 
     def replay_command(self, episode: int) -> str:
         return shlex.join(["trundle", "watch", *self.arguments, "--episode", str(episode)])
@@ -162,15 +172,38 @@ def configure(
     return task.configure(preset, own, episodes.settings, env, prefix="env."), episodes
 
 
-def check_given(config: TaskConfig, env: Layer, baseline: str | None = None) -> None:
-    """Refuse flags that would have no effect on scored episodes. A config file may serve training too."""
+def _unused(config: TaskConfig, baseline: str | None) -> dict[str, str]:
     training = dict.fromkeys(("pool", "renew_steps"), "only training draws from a pool of worlds")
     training |= dict.fromkeys(config.training_settings, "it acts in training alone")
     read = config.baseline_settings.get(baseline or "")
-    refuse_unused(env, {name: reason for name, reason in (training | config.unused()).items() if name != read}, "env.")
+    return {name: reason for name, reason in (training | config.unused()).items() if name != read}
 
 
-def prepare(
+def check_given(config: TaskConfig, env: Layer) -> None:
+    """Refuse flags that would have no effect on scored episodes. A config file may serve training too."""
+    refuse_unused(env, _unused(config, None), "env.")
+
+
+def refuse_unused_by_all(trials: Sequence[Trial], env: Layer) -> None:
+    """`check_given`, for flags that need act in only one of the trials."""
+    each = [_unused(trial.config, trial.policy if isinstance(trial.policy, str) else None) for trial in trials]
+    for name in flatten(env):
+        if all(any(is_within(name, group) for group in unused) for unused in each):
+            refuse_unused({name: None}, each[0], "env.")
+
+
+def is_baseline(policy: str | Path) -> bool:
+    return str(policy).lower().startswith("baseline:")
+
+
+def prepare(policy: str | Path, **options: Any) -> Trial:
+    """`assemble`, and refuse flags that would have no effect."""
+    trial = assemble(policy, **options)
+    refuse_unused_by_all([trial], options.get("env") or {})
+    return trial
+
+
+def assemble(
     policy: str | Path,
     *,
     task: str | None = None,
@@ -190,7 +223,7 @@ def prepare(
     if split not in SPLITS:
         raise unknown("split", split, SPLITS)
     given, name = read_task_settings(config, task=task, preset=preset, **settings), str(policy)
-    loaded = name.partition(":")[2].lower() if name.lower().startswith("baseline:") else load_policy(policy)
+    loaded = name.partition(":")[2].lower() if is_baseline(name) else load_policy(policy)
     found, chosen = _find_task(name, loaded, given.get("task")), given.get("preset")
     own: Layer = {}
     sources = [Path(file) for file in (suite, config) if file]
@@ -205,7 +238,6 @@ def prepare(
             own = found.configure(loaded.preset, own).departures(found.configure(loaded.preset))
         chosen = chosen or loaded.preset
     resolved, episodes = configure(found, chosen, own, suite, given["env"])
-    check_given(resolved, settings.get("env") or {}, loaded if isinstance(loaded, str) else None)
 
     flags = {"task": task, "preset": preset, "config": config, "suite": suite, "seed": seed or None}
     flags["split"] = None if split == "test" else split
@@ -213,7 +245,7 @@ def prepare(
         if _is_given(key, settings):
             flags[key] = value if isinstance(value, str) else "none" if value is None else _as_toml(value)
     arguments = [word for key, value in flags.items() if value is not None for word in (f"--{key}", str(value))]
-    return Trial(found, resolved, loaded, episodes, seed, split, [name, *arguments], tuple(sources))
+    return Trial(found, resolved, loaded, episodes, seed, split, [name, *arguments], tuple(sources), chosen)
 
 
 def _is_given(dotted: str, layer: Any) -> bool:

@@ -34,6 +34,8 @@ class TaskConfig(Settings):
 
     robot_settings: ClassVar[tuple[str, ...]] = ()
     """The settings and groups that describe the robot and its sensors, which a policy depends on."""
+    observation_settings: ClassVar[tuple[str, ...]] = ()
+    """Those that change only what a policy is shown, so that policies which `compare` meets may differ in them."""
     baseline_settings: ClassVar[Mapping[str, str]] = {}
     """For a baseline, a setting or group that it reads even where the task does not."""
     training_settings: ClassVar[tuple[str, ...]] = ()

@@ -294,6 +294,7 @@ class FollowConfig(TaskConfig, MapSettings):
     """Steps, over all worlds, after which the oldest world of the pool gives way to a new one."""
 
     training_settings = ("stride",)
+    observation_settings = ("sensors", "foresight", "radar", "lidar", "rays", "scanner", "extras")
     robot_settings = (
         *("follower", "robot", "dt", "frame_s", "frames"),
         *("sensors", "lidar", "radar", "rays", "scanner", "extras", "faults"),
@@ -360,6 +361,8 @@ class RobotFollowConfig(FollowConfig):
     """Seconds in a step."""
     goal_radius: Size = 0.5
     """The leader has finished when this near the end of its route (m)."""
+
+    observation_settings = ("foresight", "extras", "lidar.beams", "lidar.sectors", "lidar.max_range")
 
     @model_validator(mode="before")
     @classmethod

@@ -144,6 +144,7 @@ class LaneConfig(TaskConfig):
     weights: LaneWeights = LaneWeights()
 
     baseline_settings: ClassVar[Mapping[str, str]] = {"hough": "hough", "learned": "perception"}
+    observation_settings = ("observation", "geometry_noise")
     training_settings = ("roughen",)
     robot_settings = ("car", "camera")
 

@@ -150,6 +150,7 @@ class ClassicConfig(NavigateConfig):
     """A beam that hits nothing reads below every hit, as in the original, or as the full range."""
 
     robot_settings = ("vehicle", "dt", "tau", "bearing", "scaled", "miss")
+    observation_settings = ("bearing", "scaled", "miss", "lookahead")
 
     def unused(self) -> dict[str, str]:
         others = NavigateWeights.model_fields.keys() - {"original"} if self.reward == "original" else ["original"]
@@ -180,6 +181,7 @@ class DifferentialConfig(NavigateConfig):
     extras: Extras = Extras()
 
     robot_settings = ("vehicle", "robot", "lidar", "extras", "dt")
+    observation_settings = ("extras", "lidar.beams", "lidar.sectors", "lidar.max_range", "lookahead")
 
     @model_validator(mode="after")
     def _check_delay(self) -> Self:

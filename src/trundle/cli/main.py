@@ -19,7 +19,7 @@ VERBS = {
     "watch": "Show a policy driving, in a window or as a GIF or MP4.",
     "play": "Drive by keyboard.",
     "bench": "Time the simulator and the learners, beside their peers.",
-    "sweep": "Train a grid of settings and seeds.",
+    "sweep": "Train a grid of settings and seeds, or search among them.",
     "detect": "Find the yellow line in pictures, a tub or a video.",
     "drive": "Drive a car in the Unity Donkey simulator.",
     "inspect": "Show what is read from a map, route, track, tub or bag.",

@@ -1,12 +1,14 @@
 """A sweep file as the list of runs that it asks for, all checked before any starts."""
 
+import contextlib
 import hashlib
 import itertools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +20,7 @@ from trundle.evaluate.trial import MAX_EPISODES, check_given, configure
 from trundle.runs.config import RunConfig, read_config
 from trundle.runs.folder import RunFolder
 from trundle.runs.starting import first_difference, keep_older_settings, resolve_new
+from trundle.runs.sweep.space import Search, ends
 from trundle.runs.unused import check_effect
 from trundle.tasks.task import TaskConfig, get_task
 
@@ -42,6 +45,7 @@ class Test(Settings):
 class _OwnKeys(Settings):
     seeds: tuple[int, ...] = (0,)
     grid: dict[str, Any] = Field(default_factory=dict)
+    search: Search | None = None
     tests: dict[str, Any] = Field(default_factory=dict)
     files: list[str] = Field(default_factory=list)
 
@@ -52,6 +56,12 @@ class Job:
     """Its value of each grid key."""
     config: RunConfig
     folder: RunFolder
+    pausing: bool = False
+    """Whether to stop after the next validation, unless that is the last."""
+
+    def arguments(self) -> dict[str, Any]:
+        """For `worker.attempt`, which also needs `out`."""
+        return {**self.config.model_dump(mode="json"), "pausing": self.pausing}
 
     @property
     def name(self) -> str:
@@ -62,10 +72,14 @@ class Job:
 class Plan:
     name: str
     jobs: list[Job]
-    """Seed by seed, so that a sweep cut short still has every cell."""
+    """Seed by seed, so that a sweep cut short still has every cell. A search's only show that its space is sound."""
     tests: dict[str, Test]
     files: list[str]
     """What the runs read, for workers that do not share this disk."""
+    seeds: tuple[int, ...]
+    layers: Callable[[dict[str, Any]], list[Layer]]
+    """Gives the settings of a cell."""
+    search: Search | None
 
 
 def read_plan(path: Path, out: Path) -> Plan:
@@ -76,19 +90,25 @@ def read_plan(path: Path, out: Path) -> Plan:
         plan = _plan(path.stem, tables, out)
     except UserError as error:
         raise UserError(f"In {path}: {error}") from None
-    for job in plan.jobs:
-        if job.folder.config.exists() and (change := first_difference(job.folder, job.config)):
-            name, old, new = change
-            raise UserError(
-                f"The run in {job.folder.path} has {name} = {old}, and {path} asks for {new}; pick another --out."
-            )
+    for job in () if plan.search else plan.jobs:
+        check_unchanged(job, path)
     return plan
+
+
+def check_unchanged(job: Job, asker: object) -> None:
+    if job.folder.config.exists() and (change := first_difference(job.folder, job.config)):
+        name, old, new = change
+        raise UserError(
+            f"The run in {job.folder.path} has {name} = {old}, and {asker} asks for {new}; pick another --out."
+        )
 
 
 def _plan(name: str, tables: dict[str, Any], out: Path) -> Plan:
     own = build(_OwnKeys, {key: tables.pop(key) for key in _OwnKeys.model_fields if key in tables})
     axes = dict(_axes(own.grid))
-    for key in [*tables, *axes]:
+    if own.search and axes:
+        raise UserError("A sweep has a grid or a search, not both; list the grid's values under search.space.")
+    for key in [*tables, *axes, *(own.search.axes() if own.search else ())]:
         if key.partition(".")[0] not in _RUN_KEYS:
             raise unknown("key", key, [*_OwnKeys.model_fields, *_RUN_KEYS])
     for key, values in {"seeds": list(own.seeds), **{f"grid.{key}": axis for key, axis in axes.items()}}.items():
@@ -103,9 +123,11 @@ def _plan(name: str, tables: dict[str, Any], out: Path) -> Plan:
             raise UserError(f"files lists {file}, which does not exist; check the path.")
     tests = {key: _test(key, table) for key, table in own.tests.items()}
 
+    layers_of = partial(_layers, nest(tables))
     cells = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    cells = _samples(own.search, layers_of) if own.search else cells
     names = [[_name(cell | {"seed": seed}) for seed in own.seeds] for cell in cells]
-    stacks = keep_older_settings(out, [_layers(nest(tables), nest(cell)) for cell in cells], names)
+    stacks = keep_older_settings(out, [layers_of(nest(cell)) for cell in cells], names)
     jobs = [
         Job(cell, resolve_new(*layers, {"seed": seed}), RunFolder(out / _name(cell | {"seed": seed})))
         for seed in own.seeds
@@ -116,7 +138,21 @@ def _plan(name: str, tables: dict[str, Any], out: Path) -> Plan:
     for config in {(job.config.preset, job.config.env.model_dump_json()): job.config for job in jobs}.values():
         for test in tests.values():
             scoring_config(test, config)
-    return Plan(name, jobs, tests, own.files)
+    if own.search and not all(job.config.validation.episodes for job in jobs):
+        raise UserError("A search goes by the score on validation worlds; set validation.episodes above 0.")
+    return Plan(name, jobs, tests, own.files, own.seeds, layers_of, own.search)
+
+
+def _samples(search: Search, layers_of: Callable[[dict[str, Any]], list[Layer]]) -> list[dict[str, Any]]:
+    """Cells that hold each choice and each end of a range, beside the other axes' first values or their last."""
+    axes = {name: ends(axis) for name, axis in search.axes().items()}
+    alone, together = [{name: value} for name, values in axes.items() for value in values], []
+    for cell, end in itertools.product(alone, (0, -1)):
+        with contextlib.suppress(UserError):
+            resolve_new(*layers_of(nest(whole := {name: values[end] for name, values in axes.items()} | cell)))
+            together.append(whole)
+    # A value that works in no company is left to raise its error.
+    return together + [cell for cell in alone if not any(cell.items() <= whole.items() for whole in together)]
 
 
 def _axes(grid: Layer, prefix: str = "") -> Iterator[tuple[str, Any]]:

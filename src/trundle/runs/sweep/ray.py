@@ -5,12 +5,13 @@ Each checkpoint is fetched as it is written, so a lost worker's run goes on else
 
 import logging
 import os
+import shutil
 import socket
 import tempfile
 import threading
 import warnings
 from collections import Counter, deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ from trundle.core.files import MB, replacing
 from trundle.runs.api import write_run_report
 from trundle.runs.folder import KEPT_CHECKPOINTS, RunFolder
 from trundle.runs.plugins import load_plugin
-from trundle.runs.pretrained import is_pretrained
 from trundle.runs.sweep.plan import Job
 from trundle.runs.sweep.worker import attempt
 from trundle.tasks.inputs import FOLDER as INPUTS
@@ -116,6 +116,8 @@ def _inputs(names: Iterable[str]) -> Files:
 def _download(job: Job, files: Files) -> None:
     folder = job.folder
     result = {name: files.pop(name) for name in [folder.result.name] if name in files}
+    if any(name.startswith(f"{folder.events.name}/") for name in files):  # They hold every row anew.
+        shutil.rmtree(folder.events, ignore_errors=True)
     _unpack(folder.path, files)
     for old in folder.checkpoints()[:-KEPT_CHECKPOINTS]:
         old.unlink()
@@ -144,9 +146,14 @@ def _connect(address: str) -> Any:
 
 
 def train_on_ray(
-    jobs: Sequence[Job], address: str, plugins: Sequence[str], files: Sequence[str], at_once: int | None
+    jobs: Sequence[Job],
+    more: Callable[[], Job | None] | None,
+    address: str,
+    plugins: Sequence[str],
+    files: Sequence[str],
+    at_once: int | None,
 ) -> Generator[tuple[Job, str | None], None, None]:
-    inputs = _inputs([*files, *(init for job in jobs if (init := job.config.init) and not is_pretrained(init))])
+    inputs = _inputs(files)
     sources = [(name, Path(name).read_bytes() if name.lower().endswith(".py") else None) for name in plugins]
     ray = _connect(address)
     try:
@@ -162,14 +169,23 @@ def train_on_ray(
             actor = actor_class.remote(shared, sources)
             calls[actor.prepare.remote(__version__)] = actor, None
 
-        for _ in range(min(at_once or cores, len(jobs))):
+        def has_waiting() -> bool:
+            """A new job is asked for only when it could start, so that it is chosen from the latest results."""
+            if more and not waiting and (idle or not is_training()) and (job := more()):
+                waiting.append(job)
+            return bool(waiting)
+
+        def is_training() -> bool:
+            return any(job for _, job in calls.values())
+
+        for _ in range(at_once or cores if more else min(at_once or cores, len(jobs))):
             start_actor()
-        while waiting or any(job for _, job in calls.values()):
-            while waiting and idle:
+        while has_waiting() or is_training():
+            while idle and has_waiting():
                 actor, run = idle.pop(), waiting.popleft()
                 copies = (run.folder.path / INPUTS).rglob("[!.]*")
                 stored = _pack(run.folder.path, [run.folder.config, *run.folder.checkpoints(), *copies])
-                calls[actor.begin.remote(run.config.model_dump(mode="json"), stored)] = actor, run
+                calls[actor.begin.remote(run.arguments(), stored)] = actor, run
             [call], _ = ray.wait(list(calls))
             actor, job = calls.pop(call)
             try:

@@ -38,10 +38,11 @@ class Result:
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By the name of the test, each as `trundle eval --json` prints it."""
     rows: list[Row] = field(default_factory=list)
+    pruned: bool = False
 
     @property
     def status(self) -> str:
-        return "failed" if self.error else "finished" if self.rows else "unfinished"
+        return "failed" if self.error else "pruned" if self.pruned else "finished" if self.rows else "unfinished"
 
 
 def collect(job: Job, tests: Mapping[str, Test], error: str | None) -> Result:
@@ -113,12 +114,13 @@ def write_results(plan: Plan, results: Sequence[Result], runs: Path, summary: Pa
         "sweep.html",
         name=plan.name,
         tasks=list(dict.fromkeys(job.config.task for job in plan.jobs)),
-        keys=list(plan.jobs[0].cell),
+        keys=list(results[0].job.cell),
+        searched=bool(plan.search),
         tests=tests,
         judged=judged,
         measure=measure,
         cells=[(values, [_spread(cell, test, measure) for test in tests]) for values, cell in cells.items()],
-        charts=_charts(cells, judged),
+        charts=_charts({(f"trial {key[0]}",): cell for key, cell in cells.items()} if plan.search else cells, judged),
         results=[
             (result, f"{quote(result.job.name)}/report.html" if "test" in result.scores else None) for result in results
         ],

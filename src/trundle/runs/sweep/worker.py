@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -17,13 +17,25 @@ from trundle.runs.api import train
 from trundle.runs.plugins import load_plugin
 
 
-def attempt(**settings: Any) -> str | None:
+class _Paused(Exception):
+    """A validation has been made, and its checkpoint saved."""
+
+
+def attempt(pausing: bool = False, on_progress: Callable[[Any], None] = lambda _: None, **settings: Any) -> str | None:
     """Train or resume one run. Returns what went wrong, if anything did."""
+
+    def watch(progress: Any) -> None:
+        on_progress(progress)
+        if pausing and progress.validation.get("step") == progress.steps < progress.total:
+            raise _Paused
+
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* holds no run to resume")
             warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
-            train(resume=True, **settings)
+            train(resume=True, on_progress=watch, **settings)
+    except _Paused:
+        pass
     except (UserError, OSError) as error:
         return str(error)
     except Exception as error:

@@ -1,10 +1,14 @@
 """Other libraries' environments as simulators."""
 
+import multiprocessing
+from contextlib import closing
+
 import gymnasium
 import numpy as np
 import pytest
 
 import trundle
+from trundle.tasks.envs import BatchEnv
 from trundle.tasks.task import get_task
 
 
@@ -60,3 +64,34 @@ def test_a_run_reports_with_pictures_if_the_environment_has_any(monkeypatch, tmp
     run = trundle.train("Plain-v0", out=tmp_path / "run", steps=1, ppo={"horizon": 8, "epochs": 1})
     assert ("The last moment of" in run.report.read_text(encoding="utf-8")) == pictured
     assert run.score["mean_reward"] == (0 if pictured else 4)  # `Drawn` pays only under a render mode.
+
+
+@pytest.mark.parametrize("name", ["Pendulum-v1", "CartPole-v1"])
+def test_worker_processes_give_the_same_episodes(name):
+    task, traces = get_task(name), []
+    for processes in 1, 2:
+        config = task.configure(None, {"processes": processes, "kwargs": {"max_episode_steps": 12}})
+        with closing(BatchEnv(task.simulate(config, 5), "SameStep")) as env:
+            env.action_space.seed(0)
+            traces.append([env.reset(seed=3)[0], *(env.step(env.action_space.sample())[:4] for _ in range(30))])
+            assert len(multiprocessing.active_children()) == processes - 1
+    np.testing.assert_equal(*traces)
+    assert not multiprocessing.active_children()
+
+
+def test_a_workers_error_is_passed_on(monkeypatch):
+    class Picky(gymnasium.Env):
+        observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            if multiprocessing.parent_process():
+                raise OSError("no licence here")
+            return 0, {}
+
+    monkeypatch.setitem(
+        gymnasium.registry, "Picky-v0", gymnasium.envs.registration.EnvSpec("Picky-v0", Picky, disable_env_checker=True)
+    )
+    task = get_task("Picky-v0")
+    with closing(task.simulate(task.configure(None, {"processes": 2}), 2)) as simulator:
+        with pytest.raises(trundle.UserError, match=r"worker process \(OSError: no licence here\); --env.processes 1"):
+            simulator.start()

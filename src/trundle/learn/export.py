@@ -28,6 +28,10 @@ class _Exported(nn.Module):
             mean, log_std, *state = self.actor.step(self.actor.inputs(raw), inputs[-1])
         else:
             (mean, log_std), state = self.actor.distribution(raw), []
+        if self.actor.is_discrete:
+            sample = mean - (-torch.rand_like(mean).log()).log() if self.stochastic else mean
+            chosen = mean.log_softmax(dim=1).gather(1, sample.argmax(dim=1, keepdim=True))[:, 0]
+            return self.actor.command(sample), *[chosen][: self.log_prob], *state
         noise = torch.randn_like(mean) if self.stochastic else torch.zeros_like(mean)
         sample = mean + log_std.exp() * noise if self.stochastic else mean
         action = self.actor.command(sample)

@@ -19,7 +19,7 @@ from trundle.core.errors import UserError
 from trundle.core.portable import Array
 from trundle.learn.config import NetConfig
 from trundle.learn.models.networks import ActorBase
-from trundle.learn.spaces import action_bounds, named
+from trundle.learn.spaces import action_bounds, choices, named
 
 
 class Model(nn.Module):
@@ -46,8 +46,9 @@ class Learner(ABC):
             raise UserError("Learners need a vector environment made with autoreset_mode=AutoresetMode.SAME_STEP.")
         self.env, self.config, self.device = env, config, torch.device(device)
         self.action_space: Any = env.single_action_space
-        self._middle, self._half_range = action_bounds(self.action_space)
-        self._is_unit = bool((self._middle == 0).all() and (self._half_range == 1).all())
+        if not choices(self.action_space):
+            self._middle, self._half_range = action_bounds(self.action_space)
+            self._is_unit = bool((self._middle == 0).all() and (self._half_range == 1).all())
         with torch.random.fork_rng(devices=[]), threads.using(1):  # Orthogonal weights round by thread count.
             torch.manual_seed(seed)
             self.model: Any = self.make_model(env.single_observation_space, self.action_space, config, net)
@@ -78,16 +79,20 @@ class Learner(ABC):
         """`act` for a batch of episodes that have just begun, with whatever it must remember of them."""
         return self.act
 
+    def _in_bounds(self, unit_actions: Array) -> Array:
+        if choices(self.action_space):
+            return unit_actions.argmax(axis=1) + self.action_space.start
+        actions = unit_actions.reshape(-1, *self._middle.shape)
+        if self._is_unit and self.action_space.is_bounded():
+            return actions.clip(-1.0, 1.0)
+        return (self._middle + self._half_range * actions).clip(self.action_space.low, self.action_space.high)
+
     def step_env(self, unit_actions: Array) -> tuple[Array, Array, Array, dict[str, Any]]:
-        """Step with (worlds, actions) in units of [-1, 1], and move `obs` on.
+        """Step with (worlds, actions) in units of [-1, 1], or with a one at each choice, and move `obs` on.
 
         Returns rewards, terminated, truncated and info.
         """
-        actions = unit_actions.reshape(-1, *self._middle.shape)
-        if self._is_unit and self.action_space.is_bounded():
-            actions = actions.clip(-1.0, 1.0)
-        else:
-            actions = (self._middle + self._half_range * actions).clip(self.action_space.low, self.action_space.high)
+        actions = self._in_bounds(unit_actions)
         with self.timing("simulator"):
             obs, rewards, terminated, truncated, info = self.env.step(actions)
         if not np.isfinite(rewards).all():

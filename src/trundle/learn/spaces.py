@@ -34,10 +34,17 @@ def input_spaces(space: Any) -> dict[str, spaces.Box]:
     return dict(sorted(parts.items(), key=lambda item: item[0] == CRITIC_ONLY))
 
 
+def choices(space: Any) -> int:
+    """How many actions a Discrete space has, or 0 for any other space."""
+    return int(space.n) if isinstance(space, spaces.Discrete) else 0
+
+
 def action_bounds(space: Any) -> tuple[Array, Array]:
     """The middle and half-range that map [-1, 1] onto the action space. An unbounded action is not scaled."""
     if not isinstance(space, spaces.Box):
-        raise UserError(f"The action space is {space}; trundle needs continuous (Box) actions.")
+        raise UserError(
+            f"The action space is {space}; this learner needs continuous (Box) actions, and only ppo takes Discrete ones."
+        )
     bounded = np.isfinite(space.low) & np.isfinite(space.high)
     low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)
     return ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)

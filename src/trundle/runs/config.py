@@ -98,7 +98,8 @@ def read_config(config: str | Path | None) -> dict[str, Any]:
 
 def _recipe(task: Task) -> dict[str, Any]:
     shipped = RECIPES / f"{task.name if task.name in registry.names() else 'gymnasium'}.toml"
-    return merge(read_toml(shipped) if shipped.is_file() else {}, task.recipe)
+    recipe = read_toml(shipped) if shipped.is_file() else {}
+    return merge(recipe, recipe.pop("ids", {}).get(task.name, {}), task.recipe)
 
 
 def resolve(*layers: Layer, stored: bool = False) -> RunConfig:

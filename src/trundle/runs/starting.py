@@ -45,7 +45,11 @@ def first_difference(folder: RunFolder, new: RunConfig, *ignored: str) -> tuple[
     ignored += tuple(_moved_files(folder, old, new))
     unused = "sac." if old.algo == "ppo" else "ppo."
     for name in before | after:
-        if before.get(name) != after.get(name) and name not in ("device", *ignored) and not name.startswith(unused):
+        if (
+            before.get(name) != after.get(name)
+            and name not in ("device", "env.processes", *ignored)
+            and not name.startswith(unused)
+        ):
             return name, json.dumps(before.get(name)), json.dumps(after.get(name))
     return None
 

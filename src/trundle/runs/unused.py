@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 
 from trundle.core.settings import Layer, flatten, is_within, refuse_unused
+from trundle.learn.spaces import choices
 from trundle.runs.config import RunConfig
 from trundle.tasks.protocols import mirror_of
 from trundle.tasks.task import get_task
@@ -54,14 +55,17 @@ def _unused(config: RunConfig) -> dict[str, str]:
 
 
 def _unused_in_task(config: RunConfig, given: Collection[str]) -> dict[str, str]:
-    """What depends on the task's observations, which take a simulator to learn."""
+    """What depends on the task's spaces, which take a simulator to learn."""
     mirror = "ppo.mirror" in given and config.algo == "ppo" and config.ppo.mirror
-    if not (mirror or "net.normalise" in given or ("net.encoder" in given and config.net.encoder != "mlp")):
+    noise = get_task(config.task).external and not {"ppo.log_std", "ppo.state_std"}.isdisjoint(given)
+    if not (mirror or noise or "net.normalise" in given or ("net.encoder" in given and config.net.encoder != "mlp")):
         return {}
     from trundle.learn.models.networks import Inputs
 
     with closing(get_task(config.task).simulate(config.env, 1, split="test")) as simulator:
         unused = Inputs(simulator.observation_space, config.net).unused()
+        if choices(simulator.action_space):
+            unused |= dict.fromkeys(("ppo.log_std", "ppo.state_std"), f"{config.task} has discrete actions")
         if mirror and config.env.terms:
             unused["ppo.mirror"] = "a reward term of your own may tell left from right"
         elif mirror and not mirror_of(simulator):

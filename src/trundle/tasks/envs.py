@@ -1,5 +1,6 @@
 """A simulator as a Gymnasium environment, for `gymnasium.make` and `gymnasium.make_vec`."""
 
+import copy
 from typing import Any, ClassVar
 
 import gymnasium
@@ -74,9 +75,9 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         return pictures_of(self.simulator).draw(0) if self.render_mode else None
 
 
-def _own_copy(space: gymnasium.spaces.Box) -> gymnasium.spaces.Box:
+def _own_copy(space: gymnasium.Space[Any]) -> gymnasium.Space[Any]:
     """Seeding one environment's action space must not seed another's."""
-    return gymnasium.spaces.Box(space.low, space.high, dtype=space.dtype.type)
+    return copy.deepcopy(space)
 
 
 class BatchEnv(VectorEnv[Any, Any, Any]):

@@ -122,12 +122,17 @@ class Task:
 
 
 class GymConfig(TaskConfig):
-    """Any Gymnasium environment with continuous actions."""
+    """Any Gymnasium environment with Box or Discrete actions."""
 
     id: str
     """The id that `gymnasium.make` gets."""
     kwargs: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for `gymnasium.make`."""
+    processes: int | None = Field(None, ge=1, le=1024)
+    """That step the training worlds; no result depends on it. Unset: one for each thread and 4 worlds, or 1 for an
+    environment that is registered by its class and not as "module:Class"."""
+
+    training_settings = ("processes",)
 
     def unused(self) -> dict[str, str]:
         reason = f"{self.id} makes its own worlds"

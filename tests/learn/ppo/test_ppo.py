@@ -131,8 +131,44 @@ def test_the_fused_gradient_is_autograds(activation, hidden):
     assert results[0] == pytest.approx(results[1], abs=2e-5, rel=1e-3)
 
 
-def test_the_first_ratio_is_one():
-    ppo = learner(Echo, epochs=1, minibatch=256)
+class Choose(Echo):
+    """Pays for naming the third of its range in which the cue lies, as 5, 6 or 7."""
+
+    action_space = spaces.Discrete(3, start=5)
+
+    def step(self, action):
+        return self.obs, float(action - 5 == (self.obs["cue"][1] - 100) * 3 // 4), True, False, {}
+
+
+def test_the_fused_gradient_of_a_choice_is_autograds():
+    ppo, rng = trained(Choose, steps=1024, entropy=0.1), np.random.default_rng(0)
+    obs = {name: rng.uniform(100, 104, (300, 2)).astype(np.float32) for name in Echo.observation_space}
+    samples = Samples(
+        np.eye(3, dtype=np.float32)[rng.integers(0, 3, 300)],
+        *rng.normal([[-1], [0], [0]], 0.5, (3, 300)).astype(np.float32),
+    )
+    results = []
+    for engine in (ppo.engine, TorchEngine(ppo.model, ppo.optimiser, ppo.config)):
+        metrics = engine.differentiate(engine.encode(obs), samples, np.arange(300))
+        results.append(np.concatenate([metrics, ppo.optimiser.gradient.numpy()]))
+    assert 0.1 < metrics[3] < 0.9
+    assert results[0] == pytest.approx(results[1], abs=2e-5, rel=1e-3)
+
+
+def test_it_learns_to_choose_and_exports_the_choice_with_its_probability():
+    ppo = trained(Choose, steps=4096, entropy=0.3)
+    obs = {name: np.full((3000, 2), 102, np.float32) for name in Echo.observation_space}
+    obs["cue"][:2, 1] = 100.5, 103.5
+    assert ppo.act(obs)[:3].tolist() == [5, 7, 6]
+    session = onnxruntime.InferenceSession(to_onnx(ppo.model.actor, True, True).SerializeToString())
+    action, log_probability = session.run(None, {name: obs[name][2:] for name in ("cue", "noise")})
+    shares = np.bincount(action - 5) / len(action)
+    assert shares.min() > 0 and np.exp(log_probability) == pytest.approx(shares[action - 5], abs=0.05)
+
+
+@pytest.mark.parametrize("make", [Echo, Choose])
+def test_the_first_ratio_is_one(make):
+    ppo = learner(make, epochs=1, minibatch=256)
     assert [ppo.iterate()["ppo/kl"] for _ in range(3)] == pytest.approx([0] * 3, abs=1e-8)
 
 

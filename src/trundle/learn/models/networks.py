@@ -12,7 +12,7 @@ from trundle.core.portable import Array
 from trundle.learn.batches import POOL, moments, pool
 from trundle.learn.config import LearnerConfig, NetConfig
 from trundle.learn.models.encoders import WIDE, make_encoder, reads_rows
-from trundle.learn.spaces import CRITIC_ONLY, action_bounds, input_spaces, is_picture, named
+from trundle.learn.spaces import CRITIC_ONLY, action_bounds, choices, input_spaces, is_picture, named
 
 INPUT_LIMIT = 10.0
 """Normalised inputs are clipped to this many standard deviations."""
@@ -125,7 +125,10 @@ def mlp(sizes: Sequence[int], activation: str, head_gain: float) -> nn.Sequentia
 
 
 class ActorBase(nn.Module):
-    """A Gaussian over flat actions in units of [-1, 1]: what `export` needs of any actor."""
+    """What `export` needs of any actor: a Gaussian over flat actions in units of [-1, 1].
+
+    For a Discrete space, the mean holds a logit for each choice, and there is no standard deviation.
+    """
 
     middle: Tensor
     half_range: Tensor
@@ -137,6 +140,10 @@ class ActorBase(nn.Module):
         self.spaces = {name: part for name, part in input_spaces(observation_space).items() if name != CRITIC_ONLY}
         self.squash = squash
         """Whether a sample passes through tanh (SAC) or is clipped (PPO)."""
+        self.is_discrete = bool(choices(action_space)) and not squash
+        if self.is_discrete:
+            self.actions, self._first_choice = choices(action_space), int(action_space.start)
+            return
         middle, half_range = action_bounds(action_space)
         self.actions = middle.size
         scaling = {
@@ -154,6 +161,8 @@ class ActorBase(nn.Module):
 
     def command(self, sample: Tensor) -> Tensor:
         """A sample of the Gaussian as an action within the environment's bounds."""
+        if self.is_discrete:
+            return sample.argmax(dim=1) + self._first_choice
         unit = (sample.tanh() if self.squash else sample).reshape(-1, *self.middle.shape)
         return torch.minimum(torch.maximum(self.middle + self.half_range * unit, self.low), self.high)
 
@@ -174,10 +183,13 @@ class Actor(ActorBase):
         remembered: int = 0,
     ) -> None:
         super().__init__(observation_space, action_space, squash)
-        self.log_std = None if log_std is None else nn.Parameter(torch.full((self.actions,), log_std))
+        if self.is_discrete:
+            self.log_std: Tensor | None = nn.Parameter(torch.zeros(0))
+        else:
+            self.log_std = None if log_std is None else nn.Parameter(torch.full((self.actions,), log_std))
         self.inputs = Inputs(observation_space, net)
         self.encoder, self.width = self.inputs.encoder(for_critic=False)
-        outputs = self.actions * (2 if log_std is None else 1)
+        outputs = self.actions * (2 if self.log_std is None else 1)
         self.head = mlp([remembered + self.width, *config.hidden, outputs], config.activation, head_gain=0.01)
 
     def forward(self, scaled: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
@@ -189,7 +201,7 @@ class Actor(ActorBase):
     def decide(self, features: Tensor) -> tuple[Tensor, Tensor]:
         outputs = self.head(features)
         if self.log_std is not None:
-            return outputs, self.log_std.expand_as(outputs)
+            return outputs, self.log_std.expand(outputs.shape[0], -1)
         return outputs[:, : self.actions], outputs[:, self.actions :].clamp(*self.LOG_STD_BOUNDS)
 
     def distribution(self, raw: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:

@@ -20,6 +20,7 @@ _PARTIAL_SUMS = 8
 
 
 class Params(Record):
+    actor_start: int
     critic_start: int
     relu: bool
     clip: float
@@ -39,33 +40,70 @@ class Samples(NamedTuple):
 
 
 @device
+def _clipped_objective(log_ratio: float, advantage: float, clip: float, metrics: Array) -> float:
+    """Returns the gradient by the log-probability."""
+    ratio = math.exp(log_ratio)
+    free, bound = advantage * ratio, advantage * min(max(ratio, 1.0 - clip), 1.0 + clip)
+    metrics[0] -= min(free, bound)
+    metrics[2] += ratio - 1.0 - log_ratio
+    metrics[3] += abs(ratio - 1.0) > clip
+    return 0.0 if free > bound else -free
+
+
+@device
+def _categorical_gradient(
+    logits: Array, samples: Samples, indices: Array, config: Params, grad: Array, metrics: Array
+) -> None:
+    choices = logits.shape[1]
+    for row, index in enumerate(indices):
+        most, total, log_ratio, entropy = -1e30, 0.0, -np.float64(samples.log_probability[index]), 0.0
+        for choice in range(choices):
+            most = logits[row, choice] if logits[row, choice] > most else most
+        for choice in range(choices):
+            total += math.exp(logits[row, choice] - most)
+        offset = most + math.log(total)
+        for choice in range(choices):
+            log = logits[row, choice] - offset
+            grad[row, choice] = math.exp(log)
+            log_ratio, entropy = log_ratio + samples.action[index, choice] * log, entropy - grad[row, choice] * log
+        by_log_probability = _clipped_objective(log_ratio, samples.advantage[index], config.clip, metrics)
+        for choice in range(choices):
+            chance = grad[row, choice]
+            by_entropy = config.entropy * chance * (logits[row, choice] - offset + entropy)
+            grad[row, choice] = by_log_probability * (samples.action[index, choice] - chance) + by_entropy
+
+
+@device
 def actor_gradient(
     mean: Array,
     log_std: Array,
     samples: Samples,
     indices: Array,
-    clip: float,
+    config: Params,
     grad_mean: Array,
     grad_log_std: Array,
     metrics: Array,
 ) -> None:
-    """The clipped objective's gradient by each mean and by `log_std`, summed over samples, not averaged."""
+    """The clipped objective's gradient by each mean and by `log_std`, summed over samples, not averaged.
+
+    With an empty `log_std`, the means are logits.
+    """
+    if not len(log_std):
+        return _categorical_gradient(mean, samples, indices, config, grad_mean, metrics)
+    for axis in range(len(log_std)):
+        grad_log_std[axis] = -config.entropy * len(indices)
     precision, offset = np.exp(-log_std), -log_std.sum() - 0.5 * math.log(math.tau) * len(log_std)
     for row, index in enumerate(indices):
         log_ratio = offset - samples.log_probability[index]
         for axis in range(len(log_std)):
             grad_mean[row, axis] = noise = (samples.action[index, axis] - mean[row, axis]) * precision[axis]
             log_ratio -= 0.5 * noise * noise
-        ratio, advantage = math.exp(log_ratio), samples.advantage[index]
-        free, bound = advantage * ratio, advantage * min(max(ratio, 1.0 - clip), 1.0 + clip)
-        by_log_probability = 0.0 if free > bound else -free
+        by_log_probability = _clipped_objective(log_ratio, samples.advantage[index], config.clip, metrics)
         for axis in range(len(log_std)):
             noise = grad_mean[row, axis]
             grad_log_std[axis] += by_log_probability * (noise * noise - 1.0)
             grad_mean[row, axis] = by_log_probability * noise * precision[axis]
-        metrics[0] -= min(free, bound)
-        metrics[2] += ratio - 1.0 - log_ratio
-        metrics[3] += abs(ratio - 1.0) > clip
+    return None
 
 
 @device
@@ -94,8 +132,8 @@ def _differentiate(
 ) -> None:
     """Weights lie as log_std, actor, critic. Each of `partials` sums the gradient over its share of the blocks."""
     config: Params = packed_config[0]
-    actions, middle = actor_sizes[-1], config.critic_start
-    log_std, actor, critic = weights[:actions], weights[actions:middle], weights[middle:]
+    actions, head, middle = actor_sizes[-1], config.actor_start, config.critic_start
+    log_std, actor, critic = weights[:head], weights[head:middle], weights[middle:]
     actor_block = np.empty((BLOCK, actor_sizes[0]), np.float32)
     critic_block = np.empty((BLOCK, critic_sizes[0]), np.float32)
     outputs, grad_layers = dense.scratch(actor_sizes, BLOCK), dense.scratch(actor_sizes, BLOCK)
@@ -105,7 +143,6 @@ def _differentiate(
         for start in range(part * BLOCK, len(minibatch), len(partials) * BLOCK):
             indices = minibatch[start : start + BLOCK]
             count, gradient = len(indices), partials[part] if start == part * BLOCK else spare
-            gradient[:actions] = -config.entropy * count
 
             inputs = dense.gather(rows, indices, critic_block)
             value = dense.forward(critic, critic_sizes, config.relu, inputs, outputs)
@@ -124,7 +161,7 @@ def _differentiate(
             if actor_sizes[0] < critic_sizes[0]:
                 inputs = dense.gather(rows, indices, actor_block)
             mean = dense.forward(actor, actor_sizes, config.relu, inputs, outputs)
-            actor_gradient(mean, log_std, samples, indices, config.clip, grad_mean, gradient, metrics[part])
+            actor_gradient(mean, log_std, samples, indices, config, grad_mean, gradient, metrics[part])
             dense.backward(
                 actor,
                 actor_sizes,
@@ -133,7 +170,7 @@ def _differentiate(
                 outputs,
                 grad_mean[:count],
                 grad_layers,
-                gradient[actions:middle],
+                gradient[head:middle],
             )
             if start != part * BLOCK:
                 add(partials[part], spare)
@@ -169,6 +206,7 @@ class FusedEngine:
         self._partials = np.empty((_PARTIAL_SUMS, len(self._weights)), np.float32)
         self._config = one(
             Params,
+            actor_start=actor.start,
             critic_start=critic.start,
             relu=self._relu,
             clip=config.clip,

@@ -215,9 +215,10 @@ def _differentiate(
             if nets.actor.sizes[0] < nets.critic.sizes[0]:
                 _copy(inputs, zero, actor_block, zero, nets.actor.sizes[0])
                 inputs = actor_block[:count]
-            gradient[:actions] = -config.entropy * count
             mean = _forward(weights, nets.actor, relu, inputs, outputs)
-            actor_gradient(mean, weights[:actions], samples, indices, config.clip, grad_mean, gradient, metrics[part])
+            actor_gradient(
+                mean, weights[: nets.actor.start], samples, indices, config, grad_mean, gradient, metrics[part]
+            )
             by_layer = _backward(weights, nets.actor, relu, inputs, outputs, grad_mean[:count], head_spare, gradient)
             multiply(by_layer, to_actor, grad_more[:count])
             add(grad[:count].reshape(count * size), grad_more[:count].reshape(count * size))

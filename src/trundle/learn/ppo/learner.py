@@ -20,6 +20,7 @@ from trundle.learn.models.networks import Actor, log_probability, mlp
 from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.ppo.fused import FusedEngine, Samples
 from trundle.learn.ppo.mirror import Mirror
+from trundle.learn.ppo.sampling import CategoricalDraws, GaussianDraws
 from trundle.learn.spaces import named, stack
 
 METRICS = ("loss/actor", "loss/critic", "ppo/kl", "ppo/clipped")
@@ -111,11 +112,16 @@ class TorchEngine:
         )
         self._model.train()
         mean, log_std, value = self._outputs(inputs, indices)
-        log_ratio = log_probability((action - mean) / log_std.exp(), log_std) - old_log_probability
+        if self._model.actor.is_discrete:
+            logs = mean.log_softmax(dim=1)
+            now, entropy = (logs * action).sum(1), -(logs.exp() * logs).sum(1)
+        else:
+            now, entropy = log_probability((action - mean) / log_std.exp(), log_std), log_std.sum(1)
+        log_ratio = now - old_log_probability
         ratio = log_ratio.exp()
         actor_loss = -torch.minimum(advantage * ratio, advantage * ratio.clamp(1 - config.clip, 1 + config.clip)).mean()
         critic_loss = (value - target).square().mean()
-        loss = actor_loss + config.value_weight * critic_loss - config.entropy * log_std.sum(1).mean()
+        loss = actor_loss + config.value_weight * critic_loss - config.entropy * entropy.mean()
         self._optimiser.gradient.zero_()
         loss.backward()
         clipped = ((ratio - 1).abs() > config.clip).float().mean()
@@ -188,8 +194,8 @@ class PPO(Learner):
     def _collect(self, inputs: Mapping[str, Array]) -> tuple[Samples, list[dict[str, Array]], dict[str, float]]:
         """Run the policy for a horizon. Also returns a few raw observations, for the input scaling."""
         config, size = self.config, (self.config.horizon, self.env.num_envs)
-        noise = self.rng.standard_normal((*size, self.model.actor.actions), np.float32)
-        actions, log_stds = np.empty_like(noise), np.empty_like(noise)
+        actor = self.model.actor
+        draws = (CategoricalDraws if actor.is_discrete else GaussianDraws)(self.rng, (*size, actor.actions))
         rewards, ended, timed_out = np.empty(size, np.float32), self._ended, np.empty(size, bool)
         seen, finals, to_reflect = [], [], []
         for step in range(config.horizon):
@@ -198,9 +204,8 @@ class PPO(Learner):
                 seen.append({name: part.copy() for name, part in self.obs.items()})
                 seen += [self._mirror.observations(self.obs)] if self._mirror else []
             with self.timing("inference"):
-                mean, log_std = self.engine.policy(self._store(self.obs, step))
-                actions[step], log_stds[step] = mean + np.exp(log_std) * noise[step], log_std
-            rewards[step], terminated, truncated, info = self.step_env(actions[step])
+                actions = draws.draw(step, *self.engine.policy(self._store(self.obs, step)))
+            rewards[step], terminated, truncated, info = self.step_env(actions)
             ended[step], timed_out[step] = terminated | truncated, truncated & ~terminated
             if "final_obs" in info:
                 finals += list(info["final_obs"][timed_out[step]])
@@ -217,17 +222,13 @@ class PPO(Learner):
         returns = advantage + values[:-1].ravel()
         self.model.rescale_returns(returns, share=max(0.05, len(returns) / self.steps))
         samples = Samples(
-            action=actions.reshape(len(returns), -1),
-            log_probability=-np.einsum("swa->sw", 0.5 * noise**2 + log_stds + 0.5 * math.log(math.tau)).ravel(),
+            action=draws.actions.reshape(len(returns), -1),
+            log_probability=draws.log_probability().ravel(),
             advantage=(advantage - advantage.mean()) / (advantage.std() + np.float32(1e-8)),
             target=(returns - float(self.model.return_mean)) / float(self.model.return_spread),
         )
         explained = 1 - float(advantage.var()) / (float(returns.var()) + 1e-12)
-        return (
-            samples,
-            seen,
-            {"ppo/explained_variance": explained, "ppo/noise": math.exp(log_stds[-1].mean())},
-        )
+        return samples, seen, {"ppo/explained_variance": explained, **draws.metrics()}
 
     def _store(self, obs: Mapping[str, Array], row: int) -> dict[str, Array]:
         return self.engine.encode(obs, {name: part[row] for name, part in self._inputs.items()})

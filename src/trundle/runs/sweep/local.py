@@ -1,37 +1,17 @@
 """A sweep's runs in local processes. Each takes run after run, so imports and kernels load once in it."""
 
 import multiprocessing
-import os
-import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack, contextmanager
-from types import ModuleType
+from contextlib import ExitStack
 
+from trundle.core.processes import spawning
 from trundle.runs.sweep import worker
 from trundle.runs.sweep.plan import Job
 
-THREAD_VARIABLES = ("TRUNDLE_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _DIED = "Its process died, as when memory runs out; run the sweep again to resume it."
-
-
-@contextmanager
-def _spawning(threads: int) -> Iterator[None]:
-    """A process started here has this many threads, and runs neither the user's script nor a module that lies in
-    the working folder under the name of a standard one. `multiprocessing` has no argument for any of these."""
-    variables = dict.fromkeys(THREAD_VARIABLES, str(threads)) | {"PYTHONSAFEPATH": "1"}
-    main, before = sys.modules["__main__"], {name: os.environ[name] for name in variables if name in os.environ}
-    sys.modules["__main__"] = ModuleType("__main__")
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        sys.modules["__main__"] = main
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(before)
 
 
 def train_locally(
@@ -47,7 +27,7 @@ def train_locally(
     def start(job: Job, pool: ProcessPoolExecutor | None = None) -> None:
         settings = {"out": str(job.folder.path), **job.arguments()}
         # From the count asked for, not from the runs left: a resumed run keeps its thread count.
-        with _spawning(max(1, threads // workers)):
+        with spawning(max(1, threads // workers)):
             pool = pool or pools.enter_context(ProcessPoolExecutor(1, context, worker.prepare, (plugins, watched)))
             running[pool.submit(worker.attempt_or_exit, settings)] = job, pool
 

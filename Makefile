@@ -4,7 +4,7 @@ BIN := .venv/bin
 TORCH := $(shell grep '^torch==' constraints.txt)
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-ros test-jazzy test-kilted test-gazebo lint
+.PHONY: demo test test-ros test-jazzy test-kilted test-gazebo test-cuda lint
 
 # Each demo gets a new folder, so that it never overwrites a run.
 demo: RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -25,6 +25,12 @@ test-jazzy test-kilted:
 
 test-gazebo: .venv/.dev
 	tests/gazebo/run
+
+# Needs torch's CUDA build: `make test-cuda TORCH_INDEX=https://pypi.org/simple`, in a clone with no .venv yet.
+test-cuda: .venv/.dev
+	$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch finds no GPU here.")'
+	$(BIN)/pytest tests/cuda
+	$(BIN)/python scripts/cuda_times.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -34,7 +34,7 @@ def test_help_and_import_load_neither_torch_nor_numba():
         ("train follow --steps -5", "steps"),
         ("train follow --config absent.toml", "does not exist"),
         ("train follow --config cut.toml", "not valid TOML"),
-        ("train CartPole-v1", "continuous"),
+        ("train CartPole-v1 --algo sac", "continuous"),
         ("train Pendulum-v1 --env.weights.speed 1", "none to choose from"),
         ("eval cut.toml", "not a whole ONNX policy"),
         ("eval pretrained:follow --task navigate", "is for follow"),

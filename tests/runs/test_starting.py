@@ -142,7 +142,7 @@ def files_of(path):
         ("--init {run} --algo sac", "trained by ppo"),
         ("--init {run} --ppo.hidden 9", "does not fit"),
         ("--resume", "holds no run to resume"),
-        ("CartPole-v1", "continuous"),
+        ("CartPole-v1 --algo sac", "continuous"),
         ("waypoints --out {tmp}/cut.toml", "is a file"),
         ("waypoints --out {run}", "already holds a run"),
         ("follow --out {run} --resume", "is for waypoints"),

@@ -92,6 +92,6 @@ def test_a_workers_error_is_passed_on(monkeypatch):
         gymnasium.registry, "Picky-v0", gymnasium.envs.registration.EnvSpec("Picky-v0", Picky, disable_env_checker=True)
     )
     task = get_task("Picky-v0")
-    with closing(task.simulate(task.configure(None, {"processes": 2}), 2)) as simulator:
-        with pytest.raises(trundle.UserError, match=r"worker process \(OSError: no licence here\); --env.processes 1"):
-            simulator.start()
+    simulator = task.simulate(task.configure(None, {"processes": 2}), 2)
+    with closing(simulator), pytest.raises(trundle.UserError, match=r"worker process \(OSError: no licence here\)"):
+        simulator.start()

@@ -42,9 +42,7 @@ def choices(space: Any) -> int:
 def action_bounds(space: Any) -> tuple[Array, Array]:
     """The middle and half-range that map [-1, 1] onto the action space. An unbounded action is not scaled."""
     if not isinstance(space, spaces.Box):
-        raise UserError(
-            f"The action space is {space}; this learner needs continuous (Box) actions, and only ppo takes Discrete ones."
-        )
+        raise UserError(f"The action space is {space}; give continuous (Box) actions, or Discrete ones to ppo.")
     bounded = np.isfinite(space.low) & np.isfinite(space.high)
     low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)
     return ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)

@@ -182,6 +182,8 @@ class PPO(Learner):
             samples, seen, metrics = self._collect(inputs)
             with self.timing("update"), torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(self.steps)  # So that dropout repeats in a resumed run.
+                if self.device.type == "cuda":
+                    torch.cuda.manual_seed_all(self.steps)
                 metrics |= self._update(inputs, samples, rate)
                 # Only now, so that the update sees the inputs just as the rollout's policy saw them.
                 self.model.actor.inputs.update(seen)

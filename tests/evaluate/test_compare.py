@@ -51,7 +51,7 @@ class Door(gymnasium.Env):
     """Succeeds if the action is above what it shows."""
 
     observation_space = action_space = gymnasium.spaces.Box(-1.0, 1.0, (1,))
-    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -59,7 +59,7 @@ class Door(gymnasium.Env):
         return self.obs, {}
 
     def step(self, action):
-        return self.obs, float(self.obs[0] + action[0]), True, False, {"is_success": action[0] > self.obs[0]}
+        return self.obs.copy(), float(self.obs[0] + action[0]), True, False, {"is_success": action[0] > self.obs[0]}
 
     def render(self):
         return np.zeros((4, 4, 3), np.uint8)

@@ -81,7 +81,7 @@ class Crash(BaseException):
 
 
 @pytest.mark.usefixtures("no_export")
-@pytest.mark.filterwarnings("ignore:The curriculum's time is up")
+@pytest.mark.filterwarnings("ignore:The curriculum's time is up", "ignore:.*holds no run to resume")
 @pytest.mark.parametrize(("algo", "pace"), [("ppo", {}), ("sac", {}), ("ppo", {"success": 0.1, "episodes": 40})])
 def test_a_resume_is_exact_though_arrays_change_their_sizes(algo, pace, small, outcome, tmp_path):
     env = {"people": 4, "pool": 16, "max_steps": 12, "goal_radius": 6.0}
@@ -125,7 +125,7 @@ def test_what_cannot_ramp_is_refused(flags, words, cli, tmp_path):
 
 
 def test_a_setting_that_reshapes_the_network_is_named(small, tmp_path):
-    start = {"env": {"step_bound": 0.123, "points": 2}}
+    start = {"env": {"max_turn": 90, "points": 2}}
     with pytest.raises(trundle.UserError, match=re.escape("Setting env.points cannot ramp, as it changes the network")):
         trundle.train(out=tmp_path / "run", **small(curriculum={"start": start}))
     assert not (tmp_path / "run").exists()

@@ -26,10 +26,11 @@ class Recall(gymnasium.Env):
 
     observation_space, action_space = spaces.Box(-1.0, 1.0, (2,)), spaces.Box(-1.0, 1.0, (1,))
     metadata = {  # noqa: RUF012
+        "render_modes": [],
         "mirror": {
             "observation": Layout(Part("side, asked", 2, "", leftward=[0])).reflection(),
             "action": Layout(Part("turn", 1, "", leftward=[0])).reflection(),
-        }
+        },
     }
 
     def __init__(self, sides=(-1, 1), truncates=False):

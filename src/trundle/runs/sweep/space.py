@@ -1,9 +1,9 @@
 """The `[search]` table of a sweep file: which settings to try, and how."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from trundle.core.errors import UserError
 from trundle.core.settings import Layer, Settings, build
@@ -14,14 +14,6 @@ class Range(Settings):
     high: int | float
     log: bool = False
     """Draw evenly in the logarithm, as suits a learning rate."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.low >= self.high:
-            raise ValueError("low is not under high; lower it")
-        if self.log and self.low <= 0:
-            raise ValueError("a range with log must lie above 0; raise low")
-        return self
 
 
 Axis = Range | list[Any]
@@ -47,13 +39,22 @@ def _axes(space: Layer, prefix: str = "") -> Iterator[tuple[str, Axis]]:
     for key, value in space.items():
         name = prefix + key
         if isinstance(value, dict) and value.keys() & {"low", "high"}:
-            yield name, build(Range, value, prefix=f"search.space.{name}.")
+            yield name, _range(f"search.space.{name}", value)
         elif isinstance(value, dict):
             yield from _axes(value, f"{name}.")
         elif isinstance(value, list) and len(value) > 1:
             yield name, value
         else:
             raise UserError(f"search.space.{name} is no range or choice; give {{ low = A, high = B }} or a list.")
+
+
+def _range(name: str, table: Layer) -> Range:
+    span = build(Range, table, prefix=f"{name}.")
+    if span.low >= span.high:
+        raise UserError(f"In {name}, low is not under high; lower it.")
+    if span.log and span.low <= 0:
+        raise UserError(f"With log, {name} must lie above 0; raise low.")
+    return span
 
 
 def ends(axis: Axis) -> list[Any]:

@@ -40,18 +40,23 @@ class Pretrained:
         layers = [at for at, node in enumerate(nodes) if any(map(_is_head, node.input))]
         hidden = [len(self._arrays[nodes[at].input[1]]) for at in layers[:-1]]
         ppo = {"hidden": hidden, "activation": nodes[layers[0] + 1].op_type.lower(), "log_std": _LOG_STD}
+        ppo["memory"] = self.policy.card.state
         encoder = "pooled" if any(node.op_type == "ReduceMin" for node in nodes) else "mlp"
         return {"task": task.name, "preset": preset, "algo": "ppo", "env": env, "net": {"encoder": encoder}, "ppo": ppo}
 
     def weights(self, fresh: dict[str, Any]) -> dict[str, Any]:
         """A new model's `state_dict`, with this policy's actor in it."""
+        if not self.policy.card.state and "actor.gru.recurrent.0.weight" in fresh:  # The learner adds the memory.
+            size = fresh["actor.gru.recurrent.0.weight"].shape[1]
+            fresh = {name: part for name, part in fresh.items() if not name.startswith("actor.gru.")}
+            fresh["critic.0.weight"] = fresh["critic.0.weight"][:, size:]
         found = {name: array for name, array in self._arrays.items() if name in fresh}
         for node in self._graph.node:  # The exporter folds each variance into the gain that follows its mean.
             if node.op_type == "Sub" and (mean := node.input[1]) in found:
                 gain = next(self._arrays[then.input[1]] for then in self._graph.node if node.output[0] in then.input)
                 found[mean.replace(".mean", ".variance")] = np.maximum(gain**-2.0 - 1e-4, 0.0)
                 found[mean.replace(".mean", ".count")] = np.array(_SAMPLES)
-        needed = {name for name in fresh if name.startswith(("actor.head.", "actor.encoder."))}
+        needed = {name for name in fresh if name.startswith(("actor.head.", "actor.encoder.", "actor.gru."))}
         if needed - found.keys() or any(name not in fresh for name in self._arrays if _is_head(name)):
             raise UserError(f"The network of {self.name} does not fit this one; use the same layers.")
         return fresh | {name: fresh[name].new_tensor(array) for name, array in found.items()}

@@ -17,6 +17,7 @@ from trundle.learn.ppo.learner import PPO
 from trundle.learn.ppo.recurrent import RecurrentPPO, RecurrentTorchEngine
 from trundle.runs.folder import RunFolder
 from trundle.runs.metrics import read_metrics
+from trundle.runs.pretrained import Pretrained
 
 pytestmark = pytest.mark.xdist_group("test_ppo")  # They share kernels.
 
@@ -173,6 +174,11 @@ def test_only_a_memory_solves_the_task_in_validation_and_once_exported(tmp_path)
     assert (policy.card.state, policy.inputs) == (16, {"observation": (2,)})
     expected = answers(ppo.driver())
     assert answers(policy) == pytest.approx(expected, abs=1e-4)
+    for shipped, size in (run, 16), (plain, 0):
+        rebuilt, source = learner(), Pretrained(str(shipped))
+        rebuilt.load_weights(source.weights(rebuilt.model.state_dict()))
+        assert source.layer()["ppo"]["memory"] == size
+        assert answers(rebuilt.driver()) == pytest.approx(answers(source.policy), abs=1e-4)
     with pytest.raises(trundle.UserError, match="remembers 2 episodes and got a batch of 1"):
         policy(np.zeros((1, 2)))
     policy.reset([False, True])

@@ -67,7 +67,7 @@ class PeopleTracker:
         layout = (scan.angle_min, scan.angle_increment, len(ranges))
         if not 0.0 < scan.time - self.time < _GAP_S:
             self.reset()
-        dt, reach = min(scan.time - self.time, _GAP_S), min(scan.range_max, 100.0)
+        dt, reach = scan.time - self.time if self.time > -math.inf else 0.1, min(scan.range_max, 100.0)
         ranges = self._arrange(layout, np.where(ranges >= max(scan.range_min, 0.01), np.minimum(ranges, reach), reach))
         given = (
             (float(pose[0]), float(pose[1]), float(pose[2])) if pose is not None and np.isfinite(pose).all() else None

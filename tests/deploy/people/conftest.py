@@ -33,9 +33,7 @@ class Scene:
         moved, self._last = people - self._last, people
         self._facing = np.where(abs(moved) > 1e-3, moved / (abs(moved) + 1e-12), self._facing)
         self._phase += math.tau * abs(moved) / 1.3  # A stride is 1.3 m.
-        self._swing += np.where(abs(moved) > 1e-3, 0.3, -0.3) * (
-            np.where(abs(moved) > 1e-3, 0.27 - self._swing, self._swing)
-        )
+        self._swing += 0.3 * (0.27 * (abs(moved) > 1e-3) - self._swing)
         leg = self._facing * (self._swing * np.sin(self._phase) + 0.1j)
         return [(centre, 0.065) for centre in (*(people + leg), *(people - leg))]
 
@@ -57,7 +55,7 @@ class Scene:
         return Scan(time, self.angles[0], self.angles[1] - self.angles[0], 0.05, self.reach, ranges)
 
     def crowd(self, count, half, steps, dt, robot):
-        """(steps, count) people who cross a square, keeping off each other, the posts and the `robot`'s (steps,) places."""
+        """(steps, count) people who cross a square, clear of each other, the posts and the (steps,) `robot`."""
 
         def anywhere():
             return self.rng.uniform(-half, half, count) + 1j * self.rng.uniform(-half, half, count)

@@ -4,15 +4,15 @@ import math
 
 from trundle.core.geometry import FAR, norm
 from trundle.core.portable import portable
-from trundle.sensors.people.blobs import BODY_M, centre
+from trundle.sensors.people.blobs import BODY_M, centre, is_cut
 from trundle.sensors.people.state import Tracker
 from trundle.sensors.people.tracks import PERSON, SLOTS
 
 STRIDE_M = 0.85
 """The most that two legs are apart."""
 _GATE = 12.0  # Squared standard deviations.
-# A cost is twice the negative log of a likelihood. These favour a pair of legs, and a known person over a new track.
-_PAIR, _PERSON, _YOUNG, _WORST = 2.5, 3.0, 3.0, 9.0
+# A cost is twice the negative log of a likelihood. These favour two legs, and a known thing over a new one.
+_PAIR, _KNOWN, _YOUNG, _WORST = 2.5, 3.0, 3.0, 9.0
 
 
 @portable
@@ -27,7 +27,7 @@ def variance(state: Tracker, slot: int, one: int, other: int) -> float:
         return 0.02**2 + coarse + (0.15 + 0.25 * cuts) ** 2 * (state.size[slot] - blobs.radius[one]) ** 2
     if blobs.radius[one] > 0.1 and not cuts:  # Both legs at once.
         return 0.07**2 + coarse
-    return (0.09 + 0.09 * min(norm(state.vx[slot], state.vy[slot]), 1.3)) ** 2 + coarse
+    return (0.09 + 0.1 * min(norm(state.vx[slot], state.vy[slot]) + 4.0 * state.swing[slot], 1.3)) ** 2 + coarse
 
 
 @portable
@@ -35,12 +35,12 @@ def _misfit(state: Tracker, slot: int, blob: int, moving: bool) -> float:
     """The cost of a blob's size and past."""
     blobs, size = state.blobs, state.size[slot]
     off = blobs.radius[blob] - size
-    if off < 0.0 and (blobs.cut_left[blob] or blobs.cut_right[blob]):
+    if off < 0.0 and is_cut(blobs, blob):
         cost = 1.0
     else:
-        cost = min((off / (0.06 + 0.4 * blobs.distance[blob] * state.views.spacing)) ** 2, 5.0)
+        cost = min((off / (0.06 + 0.4 * blobs.distance[blob] * state.views.spacing)) ** 2, 10.0 if size > 0.2 else 5.0)
         if blobs.radius[blob] + 0.5 * blobs.distance[blob] * state.views.spacing < 0.6 * min(size, 0.06):
-            cost += 4.0
+            cost += 6.0
     return cost + (4.0 if moving and blobs.settled[blob] else 0.0)
 
 
@@ -88,7 +88,11 @@ def _choose(state: Tracker, slot: int) -> None:
                 if cost < best:
                     best, one, other = cost, a, b
     state.one[slot], state.other[slot] = one, other
-    state.cost[slot] = FAR if one < 0 else best - _PERSON if person else best + _YOUNG * (state.age[slot] < 1.0)
+    if person or (state.age[slot] > 2.0 and one >= 0 and blobs.settled[one] and (other < 0 or blobs.settled[other])):
+        best -= _KNOWN
+    elif state.age[slot] < 1.0:
+        best += _YOUNG
+    state.cost[slot] = best if one >= 0 else FAR
 
 
 @portable
@@ -117,4 +121,5 @@ def assign(state: Tracker) -> None:
         if taken[one] or (other >= 0 and taken[other]):
             _choose(state, best)
         else:
-            costs[best], taken[one], taken[other if other >= 0 else one] = FAR, 1, 1
+            costs[best] = FAR
+            taken[one] = taken[other if other >= 0 else one] = 2 if state.tracks.sure[best] >= PERSON else 1

@@ -42,6 +42,7 @@ class Blobs(Record):
     settled: Numbers = array(BLOBS, "i1")
     """Whether it was already there in the oldest scan."""
     taken: Numbers = array(BLOBS, "i1")
+    """1 by a candidate, 2 by a person, or 0."""
 
 
 @portable
@@ -135,7 +136,7 @@ def _add(blobs: Blobs, views: Views, first: int, last: int) -> None:
     blobs.x[blob], blobs.y[blob], blobs.distance[blob], blobs.radius[blob] = x, y, distance, radius
     blobs.first[blob], blobs.last[blob], blobs.returns[blob] = first, last, returns * stride
     blobs.cut_right[blob], blobs.cut_left[blob], blobs.taken[blob] = cut_right, cut_left, 0
-    clear = min(0.15 + 0.25 * returns, 1.0, 5.0 / distance, (radius + 0.5 * distance * spacing) / 0.05)
+    clear = min(0.15 + 0.25 * returns, 1.0, 5.0 / distance, (radius + 0.5 * distance * spacing - 0.015) / 0.04)
     blobs.clear[blob] = clear * _apartness(past_right) * _apartness(past_left)
     _look_back(blobs, views, blob, middle)
 
@@ -163,10 +164,15 @@ def _look_back(blobs: Blobs, views: Views, blob: int, middle: int) -> None:
 @portable
 def _is_own(views: Views, middle: int, distance: float) -> bool:
     start = older(views, views.filled - 1) * BEAMS
-    for beam in range(middle - 2, middle + 3):  # noqa: SIM110
+    for beam in range(middle - 2, middle + 3):
         if abs(views.ranges[start + beam % views.count] - distance) < 0.04 + 3.0 * views.noise:
             return True
     return False
+
+
+@portable
+def is_cut(blobs: Blobs, blob: int) -> bool:
+    return blobs.cut_left[blob] + blobs.cut_right[blob] > 0
 
 
 @portable
@@ -182,14 +188,15 @@ def centre(blobs: Blobs, views: Views, blob: int, radius: float) -> tuple[float,
 
 
 @portable
-def fit(blobs: Blobs, views: Views, blob: int, radius: float) -> tuple[float, float]:
-    """A body's `centre`, after a Gauss-Newton step toward the circle through its returns."""
+def fit(blobs: Blobs, views: Views, blob: int, radius: float) -> tuple[float, float, bool]:
+    """A body's `centre` after a Gauss-Newton step toward its returns' circle, and whether they lie on it."""
     now, first, last, (x, y) = views.now, blobs.first[blob], blobs.last[blob], centre(blobs, views, blob, radius)
     cos = (blobs.x[blob] - views.x[now]) / blobs.distance[blob]
     sin = (blobs.y[blob] - views.y[now]) / blobs.distance[blob]
     ahead = (x - views.x[now]) * cos + (y - views.y[now]) * sin
     left = (y - views.y[now]) * cos - (x - views.x[now]) * sin
     aa, al, ll, pull_ahead, pull_left, stride = 0.1, 0.0, 0.2, 0.0, 0.0, (last - first) // 6 + 1
+    squares, used = 0.0, 0
     for beam in range(first + (last - first) % stride // 2, last + 1, stride):
         distance, angle = reading(views, beam), (beam - 0.5 * (first + last)) * views.spacing
         if distance < views.reach:
@@ -200,6 +207,9 @@ def fit(blobs: Blobs, views: Views, blob: int, radius: float) -> tuple[float, fl
             da, dl, off = da / off, dl / off, clip(off - radius, -0.1, 0.1)
             aa, al, ll = aa + da * da, al + da * dl, ll + dl * dl
             pull_ahead, pull_left = pull_ahead + da * off, pull_left + dl * off
+            squares, used = squares + off * off, used + 1
     det = aa * ll - al * al
     ahead, left = (ll * pull_ahead - al * pull_left) / det, (aa * pull_left - al * pull_ahead) / det
-    return x + ahead * cos - left * sin, y + ahead * sin + left * cos
+    left_over = squares - ahead * pull_ahead - left * pull_left
+    is_round = used > 3 and blobs.radius[blob] > 0.55 * radius and left_over < used * (0.008 + views.noise) ** 2
+    return x + ahead * cos - left * sin, y + ahead * sin + left * cos, is_round

@@ -35,7 +35,7 @@ class Tracker(Record):
     stirred: Numbers = array(SLOTS, "i1")
     """Whether it ever had any."""
     from_x: Numbers = array(SLOTS)
-    """Where it was before that proof."""
+    """Where it has lately been."""
     from_y: Numbers = array(SLOTS)
     stride: Numbers = array(SLOTS)
     """Metres between its legs, and how far that has lately swung."""

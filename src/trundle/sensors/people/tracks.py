@@ -6,8 +6,10 @@ from trundle.core.records import Record, array
 SLOTS = 32
 PERSON = 0.5
 """A track at least this `sure` has been seen to walk. One under it has only the shape of a person, and no velocity."""
+PROVEN = 0.8
+"""One this sure stays a person however long they stand."""
 CANDIDATE = 0.25
-"""How `sure` the tracker is of such a shape."""
+"""How `sure` the tracker is of a mere shape."""
 
 
 class Tracks(Record):

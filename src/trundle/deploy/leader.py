@@ -12,13 +12,15 @@ from trundle.deploy.odometer import Pose
 from trundle.sensors.people.tracks import PERSON, SLOTS, Tracks
 
 _FRONT_M, _FRONT_RAD, _NEAR_M = 3.0, 0.6, 0.7
-_SURE, _DOUBT = 0.9, 0.4  # The chances that someone is the leader at which the robot follows them, and stops.
+_SURE, _DOUBT = 0.9, 0.3  # The chances that someone is the leader at which the robot follows them, and stops.
 _BREAK_S, _LEAP_M = 0.15, 0.35  # A track that is unseen for longer, or leaps farther, may have changed hands.
+_SMOOTH_S = 0.3
 _SETTLE_S = 0.4  # A new track's velocity takes this long to tell.
+_SAME_TRACK = 3.0  # How much it counts that the tracker has kept an id through a short gap.
 _TAG_S = 1.0
 _CROWD_S = 15.0
 # Newcomers to a square metre: in any place, more for each stranger lately seen, and things that only look like people.
-_ANYONE, _EACH_STRANGER, _FURNITURE = 4e-4, 1e-3, 0.03
+_ANYONE, _EACH_STRANGER, _FURNITURE = 4e-4, 2e-4, 0.03
 
 
 class _Seen(NamedTuple):
@@ -58,6 +60,7 @@ class Leader:
     def release(self, status: str = "no leader", reason: str = "") -> None:
         self.status, self.reason, self.id = status, reason, 0
         self._last: _Seen | None = None
+        self._last_id = 0
         self._gone: dict[int, _Seen] = {}  # Strangers who are out of sight.
         self._come: dict[int, _Seen] = {}  # Whoever came into sight while the leader was not.
         self._tag: tuple[float, complex] | None = None
@@ -99,7 +102,7 @@ class Leader:
         if ranked[0][0] < _NEAR_M and ranked[1][0] > ranked[0][0] + 0.25:
             self._take(ranked[0][1], self.reason if ranked[0][1] == self.id else "by the tag")
         elif self._from_tag.get(self.id, math.inf) > _NEAR_M + 0.3:
-            self.id, self._come = 0, {}
+            self.id, self._last_id, self._come = 0, 0, {}
             self._last = _Seen(time, self._tag[1], 0j, 0.0, True)
 
     def update(self, tracks: Tracks, time: float, pose: Pose) -> Sighting | None:
@@ -130,6 +133,7 @@ class Leader:
     def _take(self, number: int, reason: str) -> None:
         self.status, self.reason, self.id, self._come = "following", reason, number, {}
         self._last = self._blend(self._present[number])
+        self._last_id = number
         self._met.pop(number, None)
         self._gone.pop(number, None)
 
@@ -159,6 +163,9 @@ class Leader:
                 not old.walks
             ):
                 unbroken.add(number)
+                if old.walks:  # A velocity is at its worst just as someone goes out of sight.
+                    share = min((now - old.time) / _SMOOTH_S, 1.0)
+                    self._present[number] = seen._replace(velocity=old.velocity + share * (velocity - old.velocity))
             if seen.walks and number != self.id and number not in self._come:
                 self._met[number] = now
         for number, old in before.items():
@@ -170,12 +177,26 @@ class Leader:
                 self._gone[number] = old
         for number in self._present.keys() - unbroken:
             if self.id:
-                self._gone.pop(number, None)
+                self._account_for(number, self._present[number])
             elif self._last:
                 self._come[number] = self._present[number]
                 self._met.pop(number, None)
         self._gone = {number: seen for number, seen in self._gone.items() if now - seen.time < self.patience}
         self._met = {number: time for number, time in self._met.items() if now - time < _CROWD_S}
+
+    def _fits(self, number: int, first: _Seen) -> dict[int, float]:
+        """The likelihood of a track's coming into sight, for each stranger who was out of it."""
+        return {
+            other: _likelihood(gone, first, other == number)
+            for other, gone in self._gone.items()
+            if gone.time < first.time
+        }
+
+    def _account_for(self, number: int, first: _Seen) -> None:
+        """A stranger who has come back can no longer be taken for the leader."""
+        fits = self._fits(number, first)
+        if fits and fits[best := max(fits, key=fits.__getitem__)] > _FURNITURE:
+            del self._gone[best]
 
     def _search(self, last: _Seen) -> None:
         """Weigh each who has come into sight as the leader, against their being anyone else."""
@@ -185,11 +206,11 @@ class Leader:
             if self._time - first.time <= _SETTLE_S or not first.walks:
                 first = self._come[number] = first._replace(velocity=seen.velocity, walks=seen.walks)
             first = first._replace(radius=seen.radius)
-            others = sum(_likelihood(gone, first) for gone in self._gone.values() if gone.time < first.time)
+            others = sum(self._fits(number, first).values())
             others += _ANYONE + _EACH_STRANGER * len(self._met) + (0.0 if first.walks else _FURNITURE)
-            odds[number] = _likelihood(last, first) / others
+            odds[number] = _likelihood(last, first, number == self._last_id) / others
             if odds[number] < 0.05 and first.walks and self._time - first.time > _SETTLE_S:
-                self._gone.pop(number, None)
+                self._account_for(number, first)
                 del self._come[number], odds[number]
         best = max(odds, key=odds.__getitem__, default=0)
         total = 1.0 + sum(odds.values())
@@ -208,7 +229,7 @@ class Leader:
             self.status, self.reason = "hidden", ""
 
 
-def _likelihood(last: _Seen, first: _Seen) -> float:
+def _likelihood(last: _Seen, first: _Seen, same_track: bool) -> float:
     """For each square metre, that one who was `last` seen so should `first` be seen again so."""
     gap = max(first.time - last.time, 0.0)
     spread, went = 0.15 + 0.35 * gap, first.place - last.place
@@ -225,4 +246,4 @@ def _likelihood(last: _Seen, first: _Seen) -> float:
         anywhere = 0.0
     turned = min(0.1 + 0.15 * gap, 0.6)
     size = 0.1 + math.exp(-0.5 * ((first.radius - last.radius) / 0.04) ** 2) if last.radius else 1.0
-    return size * ((1.0 - turned) * onward + turned * anywhere)
+    return (_SAME_TRACK if same_track and gap < 1.0 else 1.0) * size * ((1.0 - turned) * onward + turned * anywhere)

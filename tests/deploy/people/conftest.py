@@ -27,7 +27,7 @@ class Scene:
     def _discs(self, people):
         if np.any(self.radius):
             return list(zip(people, np.broadcast_to(self.radius, len(people)), strict=True))
-        if self._last is None:
+        if self._last is None or len(people) != len(self._last):
             self._last, self._facing = people, np.ones(len(people), complex)
             self._phase, self._swing = self.rng.uniform(0, math.tau, len(people)), np.zeros(len(people))
         moved, self._last = people - self._last, people

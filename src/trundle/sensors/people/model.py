@@ -13,13 +13,14 @@ from trundle.core.jit import device
 from trundle.core.portable import Array
 from trundle.core.records import Record, array
 from trundle.robots.spec import UNIT_SPREAD
-from trundle.sensors.people.tracks import CANDIDATE, PERSON, SLOTS, Tracks
+from trundle.sensors.people.tracks import CANDIDATE, PERSON, PROVEN, SLOTS, Tracks
 
 MOST_PEOPLE = 64
 _GATE_M, _GATE_GROWTH = 0.5, 0.6  # Found this far off, and m/s more while unseen, a person gets a new track.
 _WALKING = 0.25  # m/s
 _FADE_S = 2.0  # In which an unseen track's velocity falls to 1/e.
 _HIDDEN_M = 0.1
+_SLIPS, _SLIP = 0.12, 4.0  # This share of measurements is so many times worse, as when one leg is hidden.
 
 Pose = tuple[float, float, float]
 
@@ -29,13 +30,13 @@ class TrackerModel(Record):
     noise: float
     """Of a measured position: metres of standard deviation on each axis."""
     lag: float
-    """Seconds in which the velocity follows a turn."""
+    """About twice the seconds by which the velocity lags a turn."""
     dropout: float
     """The chance that a person in sight is missed in a scan."""
     confirm: float
     """Seconds of walking in sight that make a track a person."""
     coast: float
-    """Seconds for which an unseen track is kept."""
+    """Seconds for which an unseen track is kept, once it is `PROVEN`."""
     ghosts: float
     """False tracks a second."""
     last_id: int
@@ -53,9 +54,10 @@ class TrackerModel(Record):
 @device
 def reset(model: TrackerModel, stream: Array) -> None:
     """Forget every track, and draw the episode's sizes of error."""
-    model.noise, model.lag = rng.uniform(stream, 0.005, 0.04), rng.uniform(stream, 0.15, 0.4)
-    model.dropout, model.confirm = rng.uniform(stream, 0.0, 0.08), rng.uniform(stream, 0.05, 0.35)
-    model.coast, model.ghosts = rng.uniform(stream, 0.8, 1.6), rng.uniform(stream, 0.0, 0.1)
+    model.noise = 0.004 + 0.066 * rng.uniform(stream, 0.0, 1.0) ** 2  # From round bodies to swinging legs.
+    model.lag = (0.1 + 5.0 * model.noise) * rng.uniform(stream, 0.7, 1.3)
+    model.dropout, model.confirm = rng.uniform(stream, 0.0, 0.08), rng.uniform(stream, 0.05, 0.45)
+    model.coast, model.ghosts = rng.uniform(stream, 1.5, 2.5), rng.uniform(stream, 0.0, 0.1)
     model.last_id = 0
     for person in range(MOST_PEOPLE):
         model.slot[person] = -1
@@ -91,7 +93,7 @@ def step(
             for side in range(-1, 2):
                 beam = middle + side * aside
                 clear += 0.0 <= beam < count and ranges[int(beam)] > distance - radii[person] - _HIDDEN_M
-        model.seen[person] = clear >= 2
+        model.seen[person] = clear > 0
     advance(model, stream, dt, xs, ys, radii, pose, model.seen)
 
 
@@ -115,9 +117,11 @@ def advance(
             tracks.unseen[slot] += dt
             model.age[slot] += dt
     for person in range(min(len(xs), MOST_PEOPLE)):
-        if not seen[person] or rng.uniform(stream, 0.0, 1.0) < model.dropout:
+        chance = rng.uniform(stream, 0.0, 1.0)
+        if not seen[person] or chance < model.dropout:
             continue
-        x, y = xs[person] + rng.uniform(stream, -spread, spread), ys[person] + rng.uniform(stream, -spread, spread)
+        error = spread * (_SLIP if chance > 1.0 - _SLIPS else 1.0)
+        x, y = xs[person] + rng.uniform(stream, -error, error), ys[person] + rng.uniform(stream, -error, error)
         slot = np.int64(model.slot[person])
         if slot >= 0:
             if norm(x - tracks.x[slot], y - tracks.y[slot]) < _GATE_M + _GATE_GROWTH * tracks.unseen[slot]:
@@ -131,8 +135,9 @@ def advance(
         _add_ghost(model, stream, pose)
     for slot in range(SLOTS):
         walks = tracks.sure[slot] >= PERSON
+        grown = (tracks.sure[slot] - PERSON) / (PROVEN - PERSON)
         tracks.vx[slot], tracks.vy[slot] = walks * model.velocity[slot, 0], walks * model.velocity[slot, 1]
-        if tracks.id[slot] and tracks.unseen[slot] > (model.coast if walks else 0.3 * model.coast):
+        if tracks.id[slot] and tracks.unseen[slot] > model.coast * min(max(grown, 0.25), 1.0):
             if model.owner[slot] >= 0:
                 model.slot[model.owner[slot]] = -1
             tracks.id[slot], model.owner[slot] = 0, -1
@@ -145,7 +150,7 @@ def _measure(model: TrackerModel, slot: int, x: float, y: float) -> None:
     gap = max(tracks.unseen[slot], 1e-3)
     keep, count = model.lag / (model.lag + 2.0 * gap), max(model.age[slot] / gap, 1.0) + 1.0
     alpha = max(1.0 - keep * keep, (4.0 * count - 2.0) / (count * (count + 1.0)))
-    beta = max((1.0 - keep) ** 2, 6.0 / (count * (count + 1.0))) / gap
+    beta = max(2.0 * (1.0 - keep) ** 2, 6.0 / (count * (count + 1.0))) / gap
     off_x, off_y = x - tracks.x[slot], y - tracks.y[slot]
     tracks.x[slot] += alpha * off_x
     tracks.y[slot] += alpha * off_y
@@ -154,7 +159,7 @@ def _measure(model: TrackerModel, slot: int, x: float, y: float) -> None:
     tracks.unseen[slot] = 0.0
     walking = norm(model.velocity[slot, 0], model.velocity[slot, 1]) > _WALKING
     if tracks.sure[slot] >= PERSON:
-        tracks.sure[slot] = min(tracks.sure[slot] + walking * gap, 1.0)
+        tracks.sure[slot] = min(tracks.sure[slot] + 0.35 * walking * min(gap, 0.2), 1.0)
     else:
         model.walked[slot] = model.walked[slot] + gap if walking and count > 2.5 else 0.0
         tracks.sure[slot] = PERSON if model.walked[slot] >= model.confirm else CANDIDATE
@@ -183,4 +188,4 @@ def _add_ghost(model: TrackerModel, stream: Array, pose: Pose) -> None:
             rng.uniform(stream, -0.7, 0.7),
             rng.uniform(stream, -0.7, 0.7),
         )
-        model.tracks.sure[slot], model.tracks.unseen[slot] = PERSON, rng.uniform(stream, 0.0, model.coast)
+        model.tracks.sure[slot], model.tracks.unseen[slot] = PERSON + 0.1, 0.0

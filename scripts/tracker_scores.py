@@ -52,9 +52,8 @@ def main():
         entries = [(entry.stamp, {one.id: (one.x, one.y) for one in entry.people}) for entry in track_bag(bag)]
         each = 1e3 * (time.process_time() - started) / len(entries)
         stamps, scans = zip(*entries, strict=True)
-        print(
-            f"{bag.name}: a person in {np.mean([bool(found) for found in scans]):.1%} of {len(scans)} scans, {each:.1f} ms each"
-        )
+        share = np.mean([bool(found) for found in scans])
+        print(f"{bag.name}: a person in {share:.1%} of {len(scans)} scans, {each:.1f} ms each")
         if bag.with_suffix(".csv").exists() and (labels := read_labels(bag.with_suffix(".csv"), np.array(stamps))):
             matched, total, switches, error = clear_mot(scans, labels)
             print(f"  recall {matched / total:.1%} ({matched} of {total}), {switches} id switches, error {error:.3f} m")

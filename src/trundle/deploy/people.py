@@ -52,7 +52,7 @@ class PeopleTracker:
         self._rates = _ORIGIN
         self._given: Pose | None = None
         self._key: tuple[float, Pose, Shape] | None = None
-        self._matched = False
+        self._matched, self._known = False, 1.0  # The share of late scans in which the motion was known.
 
     def update(self, scan: Scan, pose: Pose | None = None) -> Tracks:
         """The tracks at the scan's time, in the frame of `pose`: the scanner's x, y and yaw by odometry at that time.
@@ -106,6 +106,8 @@ class PeopleTracker:
             shape = matching.outline(directions, ranges[::stride], spacing, reach, self._people(dt))
         found = shape and self._match(time, shape, moved is not None)
         self._own, self._matched = found or self._own, found is not None
+        self._known += min(dt / _COASTS_S, 1.0) * (bool(found or moved) - self._known)
+        self._state.adrift = self._known < 0.7
         step, lag = (relative(self._own, last), _FOLLOWS_S) if found or moved else (_ORIGIN, _COASTS_S)
         x, y, turn = (old + min(dt / lag, 1.0) * (new / dt - old) for old, new in zip(self._rates, step, strict=True))
         self._rates = x, y, turn

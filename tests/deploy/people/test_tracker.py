@@ -48,7 +48,7 @@ def test_a_walker_has_their_centre_and_velocity_within_a_few_scans(scene, radius
 @pytest.mark.parametrize(("hertz", "beams", "slip"), [(10, 200, 1.0), (5, 720, 1.15), (40, 1440, 0.9), (10, 720, None)])
 def test_furniture_gets_no_velocity_from_a_fast_robot_and_a_walker_gets_theirs(scene, hertz, beams, slip):
     """`slip` is the odometry's error in a turn, and None leaves it out."""
-    world, found, pose, odometry, ids = furnished(scene(beams=beams)), PeopleTracker(), (0, -0.7, 0), STILL, set()
+    world, found, pose, odometry, ids = furnished(scene(beams=beams)), PeopleTracker(), (0, -0.7, 0), STILL, {}
     for step in range(4 * hertz):
         time, share = step / hertz, min(step / hertz, 1.0) / hertz
         pose = compose(pose, (2.0 * share, 0.0, 3.0 * share))
@@ -58,9 +58,9 @@ def test_furniture_gets_no_velocity_from_a_fast_robot_and_a_walker_gets_theirs(s
         turn = cmath.exp(1j * (pose[2] - found.pose[2]))
         for number, (at, moving) in people(tracks).items():
             assert abs((at - complex(*found.pose[:2])) * turn + complex(*pose[:2]) - place) < 0.4
-            ids.add(number)
+            ids[number] = moving * turn
         assert not any(tracks.vx[slot] for slot in range(SLOTS) if tracks.id[slot] and not is_person(tracks, slot))
-    assert len(ids) == 1 and abs(moving * turn - 1.0) < 0.4
+    assert len(ids) == 1 and abs(ids[number] - 1.0) < 0.4
 
 
 @pytest.mark.parametrize("radius", [0.0, 0.25])
@@ -91,6 +91,14 @@ def test_with_no_odometry_and_nothing_else_in_sight_swinging_legs_are_a_person(s
     world, found = scene(beams=240, field=90, reach=5, dropout=0.1), PeopleTracker()
     history = [people(found.update(world.scan(0.1 * at, (0.1 * at, 0, 0), [2 + 0.1 * at]))) for at in range(60)]
     assert len({number for seen in history for number in seen}) == 1 and all(history[15:])
+
+
+def test_with_no_odometry_a_lone_post_is_nobody_and_a_body_that_sways_is_someone(scene):
+    for sway in (0.0, 0.1):
+        world, found = scene(0.2, beams=240, field=90, noise=0.015, dropout=0.1), PeopleTracker()
+        for step in range(40):
+            tracks = found.update(world.scan(0.1 * step, STILL, [2 + sway * math.sin(0.5 * step)]))
+        assert len(people(tracks)) == (sway > 0)
 
 
 def test_a_part_of_the_robot_is_nobody(scene):
@@ -166,5 +174,5 @@ def test_a_kernel_and_plain_python_agree(scene):
 
 
 def test_it_runs_without_numba():
-    program = "import sys, trundle.deploy.leader, trundle.deploy.track_bag, trundle.cli.track; sys.exit('numba' in sys.modules)"
+    program = "import sys, trundle.deploy.leader, trundle.deploy.track_bag; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -50,7 +50,7 @@ def _choose(state: Tracker, slot: int) -> None:
     tracks, blobs, views, near = state.tracks, state.blobs, state.views, state.near
     x, y, spread, unseen = tracks.x[slot], tracks.y[slot], state.pp[slot], tracks.unseen[slot]
     person, size = tracks.sure[slot] >= PERSON, state.size[slot]
-    moving = person and state.vx[slot] ** 2 + state.vy[slot] ** 2 > 0.2
+    moving = person and not state.adrift and state.vx[slot] ** 2 + state.vy[slot] ** 2 > 0.2
     farthest = min(0.45 + (1.3 if state.hits[slot] > 1 else 2.5) * unseen, 1.6)
     farthest = farthest if person or state.vv[slot] > 0.5 or state.proof[slot] else 0.4
     within, found, xs, ys = farthest + 0.4, 0, blobs.x, blobs.y

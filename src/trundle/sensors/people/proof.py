@@ -12,6 +12,7 @@ from trundle.sensors.people.tracks import CANDIDATE, PERSON, PROVEN
 from trundle.sensors.people.views import FREE, UNANSWERED, look, older, place, reading, recall
 
 _WALKING, _MOVING = 0.22, 0.3  # m/s
+_SWAY_S = 0.35
 _PROOF_S = 1.5  # In which proof fades.
 
 
@@ -37,10 +38,27 @@ def judge(state: Tracker, slot: int, dt: float, is_round: bool) -> None:
         fresh = _has_left(state, slot, one)
     if views.time[views.now] - state.mark_time[slot] > (0.4 if fresh else 0.8):
         mark(state, slot, one)
+    if state.adrift:
+        _note_sway(state, slot, dt)
     if tracks.sure[slot] < PERSON:
         _weigh_candidate(state, slot, dt, fresh, settled > 0, clear)
+    elif state.adrift:
+        tracks.sure[slot] = min(tracks.sure[slot] + 0.35 * dt * (state.sway[slot] > _SWAY_S), 1.0)
     else:
         _weigh_person(state, slot, dt, fresh, settled > 0, clear, legs, is_round)
+
+
+@portable
+def _note_sway(state: Tracker, slot: int, dt: float) -> None:
+    """A post that seems to stand keeps its distance exactly, and a walker who is followed does not."""
+    blobs, one, other = state.blobs, state.one[slot], state.other[slot]
+    other = other if other >= 0 else one
+    distance, radius = min(blobs.distance[one], blobs.distance[other]), max(blobs.radius[one], blobs.radius[other])
+    state.sway[slot] *= max(1.0 - dt / _PROOF_S, 0.0)
+    if radius > 0.035 and max(blobs.clear[one], blobs.clear[other]) > 0.45:
+        off = distance - (state.depth[slot] or distance)
+        state.sway[slot] += dt * (0.015 + 0.1 * radius + state.views.noise < abs(off) < 0.4)
+        state.depth[slot] = distance - off * max(1.0 - dt / 0.5, 0.0)
 
 
 @portable
@@ -79,7 +97,7 @@ def _weigh_person(
 def miss(state: Tracker, slot: int, dt: float) -> None:
     """A scan has gone by without it."""
     sure = state.tracks.sure[slot]
-    state.proof[slot] = max(state.proof[slot] - 4.0 * dt, 0.0)
+    state.proof[slot], state.sway[slot] = max(state.proof[slot] - 4.0 * dt, 0.0), max(state.sway[slot] - 0.5 * dt, 0.0)
     if PERSON <= sure < PROVEN:
         state.tracks.sure[slot] = max(sure - 0.01 * state.flicker * dt, PERSON)
 
@@ -127,6 +145,8 @@ def _doubt(state: Tracker, slot: int) -> float:
 @portable
 def has_walked(state: Tracker, slot: int, is_round: bool) -> bool:
     tracks, blobs, wary = state.tracks, state.blobs, _wariness(state)
+    if state.adrift and state.sway[slot] > _SWAY_S:
+        return True
     proof, way = (1.1, 0.1) if is_round else (1.7, 0.22)
     if state.hits[slot] < 3 or state.proof[slot] < proof * wary:
         return False

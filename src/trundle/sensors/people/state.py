@@ -17,6 +17,8 @@ class Tracker(Record):
     last_id: int
     usual: float
     """The `size` of the people met so far: a scanner's height makes them all legs, or all bodies."""
+    adrift: bool
+    """Set it while the pose is only a guess. What seems to stand may then be keeping pace with the robot."""
     flicker: float
     """How many things a second have lately come from nowhere and gone again: grass, glass or a scanner that tilts."""
     vx: Numbers = array(SLOTS)
@@ -40,6 +42,9 @@ class Tracker(Record):
     stride: Numbers = array(SLOTS)
     """Metres between its legs, and how far that has lately swung."""
     swing: Numbers = array(SLOTS)
+    depth: Numbers = array(SLOTS)
+    """Its distance of late, and for how many seconds it has lately been well seen and has swayed from that."""
+    sway: Numbers = array(SLOTS)
     mark_x: Numbers = array(SLOTS)
     """A return from it, which is looked at again to see whether it has left."""
     mark_y: Numbers = array(SLOTS)

@@ -24,6 +24,7 @@ _FLICKER_S = 3.0
 @portable
 def reset(state: Tracker) -> None:
     state.views.now, state.views.filled, state.last_id, state.usual, state.flicker = 0, 0, 0, 0.1, 1.0
+    state.adrift = False
     for slot in range(SLOTS):
         state.tracks.id[slot] = 0
 
@@ -141,7 +142,7 @@ def _begin(state: Tracker, one: int) -> None:
     tracks.unseen[slot], tracks.sure[slot], state.vx[slot], state.vy[slot] = 0.0, CANDIDATE, 0.0, 0.0
     state.size[slot], state.age[slot], state.hits[slot], state.stride[slot], state.swing[slot] = size, 0.0, 1, 0.0, 0.0
     state.proof[slot] = 0.5 * blobs.clear[one] if blobs.fresh[one] else 0.0
-    state.from_x[slot], state.from_y[slot] = x, y
+    state.from_x[slot], state.from_y[slot], state.depth[slot], state.sway[slot] = x, y, 0.0, 0.0
     state.stirred[slot] = blobs.fresh[one] > 0
     state.pp[slot], state.pv[slot] = variance(state, slot, one, other), 0.0
     state.vv[slot] = 0.1 if blobs.settled[one] else 1.5

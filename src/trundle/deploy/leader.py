@@ -11,6 +11,8 @@ from trundle.deploy.follow import Sighting
 from trundle.deploy.odometer import Pose
 from trundle.sensors.people.tracks import PERSON, SLOTS, Tracks
 
+__all__ = ["Leader"]
+
 _FRONT_M, _FRONT_RAD, _NEAR_M = 3.0, 0.6, 0.7
 _SURE, _DOUBT = 0.9, 0.3  # The chances that someone is the leader at which the robot follows them, and stops.
 _BREAK_S, _LEAP_M = 0.15, 0.35  # A track that is unseen for longer, or leaps farther, may have changed hands.

@@ -14,6 +14,8 @@ from trundle.sensors.matching import Pose, Shape
 from trundle.sensors.people import state, tracker
 from trundle.sensors.people.tracks import SLOTS, Tracks, is_person
 
+__all__ = ["PeopleTracker", "Scan", "is_person"]
+
 _ORIGIN = (0.0, 0.0, 0.0)
 _GAP_S = 2.0  # After this long without a scan, nothing that was known holds.
 _MATCH_S = 0.07  # A quicker scanner's scans are laid on one this old, since each match adds its own error.

@@ -14,8 +14,6 @@ from trundle.sensors.people.state import Tracker
 from trundle.sensors.people.tracks import CANDIDATE, PERSON, PROVEN, SLOTS
 from trundle.sensors.people.views import Pose, add
 
-__all__ = ["Tracker", "reset", "step"]
-
 _LEGS_RADIUS_M = 0.25  # Of a person of whom only the legs are seen.
 _STANDING_M = 4.0  # Things that have never moved are candidates only this near.
 _FLICKER_S = 3.0

@@ -41,7 +41,9 @@ def test_the_nearest_are_listed_in_the_robots_frame_as_they_will_be():
 def test_only_a_collision_course_is_dangerous():
     crossing, behind = (1.4, -1.4, 0.0, 1.0), (-2.0, 0.0, 1.0, 0.0)
     assert danger([crossing], 1.0) > 0.6 and danger([crossing], 0.0) == 0.0
-    assert danger([behind], 0.0) > 0.5 and danger([behind], 1.0) == 0.0
+    # The fifth stretch of 0.35 s ends with their centre 0.25 m from the robot's.
+    assert danger([behind], 0.0) == pytest.approx((0.6 + 1.2 * 0.25) * (1 - 4 * 0.12))
+    assert danger([behind], 1.0) == 0.0
     assert danger([], 1.0) == 0.0
 
 

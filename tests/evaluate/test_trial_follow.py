@@ -56,7 +56,8 @@ def test_a_newer_suite_asks_for_a_newer_trundle(suite):
 
 
 def test_a_foreign_policy_is_warned_of_whichever_episode_is_shown(tmp_path, monkeypatch):
-    monkeypatch.setattr("trundle.tasks.simulator.Simulator.foreign_policy_warning", lambda self: "Take care.")
+    warning = "trundle.tasks.follow.simulator.FollowSimulator.foreign_policy_warning"
+    monkeypatch.setattr(warning, lambda self: "Take care.", raising=False)
     policy = onnx.load(trundle.load_policy("pretrained:follow").path)
     onnx.helper.set_model_props(policy, {})
     onnx.save(policy, path := tmp_path / "foreign.onnx")

@@ -96,9 +96,7 @@ def test_no_entry_of_follows_observations_is_dead(sensors):
 def test_the_autoreset_modes():
     stand, ends = np.array([[-1, 0]], np.float32), {}
     for mode in ("NextStep", "SameStep"):
-        env = gymnasium.make_vec(
-            "trundle/Follow-v0", 1, time_limit=100, step_limit=2000, zone={"lost": 0.1}, autoreset_mode=mode
-        )
+        env = gymnasium.make_vec("trundle/Follow-v0", 1, step_limit=2000, zone={"lost": 0.1}, autoreset_mode=mode)
         env.reset(seed=0)
         ends[mode] = env.step(stand), env.step(stand)
     (last, _, terminated, _, info), (first, reward, again, *_) = ends["NextStep"]

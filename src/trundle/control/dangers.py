@@ -27,7 +27,7 @@ class Nearby(Record):
     vx: Numbers = array(NEAREST)
     vy: Numbers = array(NEAREST)
     apart: Numbers = array(NEAREST)
-    """`count` people in the robot's frame, the nearest first: metres, m/s over the ground, and metres from its centre."""
+    """`count` people in the robot's frame, the nearest first: metres, m/s over the ground, and their distance."""
     cos: Numbers = array(_STEPS)
     sin: Numbers = array(_STEPS)
     """Working space."""
@@ -91,7 +91,7 @@ def try_ways(
     out: Numbers,
     at: int,
 ) -> None:
-    """Write from `at` on the danger, 0 to 1, of turning to each of the `headings` while making for each of the `speeds`.
+    """Write from `at` on the danger, 0 to 1, of turning to each of the `headings` at each of the `speeds`.
 
     The robot starts at these `rates`, m/s and rad/s, and keeps to its own limits, so one network serves many robots.
     """

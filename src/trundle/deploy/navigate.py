@@ -1,11 +1,13 @@
 """The `navigate` pilot: a scan, odometry and a goal go in, and a speed and a turn rate come out."""
 
+import dataclasses
 import math
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trundle.control.dangers import Nearby
 from trundle.control.outline import COS, SIN, Outline
 from trundle.control.pursuit import pursue
 from trundle.core import records
@@ -16,11 +18,13 @@ from trundle.deploy.card import Card
 from trundle.deploy.mask import Mask
 from trundle.deploy.messages import STOP, Command, Odometry, Scan
 from trundle.deploy.odometer import Pose
+from trundle.deploy.people import PeopleTracker
 from trundle.deploy.pilot import LidarPilot
 from trundle.deploy.policy import Policy, load_policy
+from trundle.deploy.ramp import Ramp
 from trundle.deploy.recovery import Recovery
 from trundle.deploy.route import Route, as_path
-from trundle.tasks.navigate import senses
+from trundle.tasks.navigate import people_senses, senses
 
 __all__ = ["Command", "Mask", "NavigatePilot", "Odometry", "Scan"]
 
@@ -42,6 +46,10 @@ class NavigatePilot(LidarPilot):
     parked = False
     """Whether the robot is at the goal, with at most a turn to its heading left."""
 
+    people: PeopleTracker | None = None
+    """The tracker, for a policy that observes people."""
+
+    _ramp: Ramp | None = None
     _rest = (0.0, 0.0)
     _parked_at = (0.0, 0.0)
     _facing = _overhangs = False
@@ -55,21 +63,29 @@ class NavigatePilot(LidarPilot):
         upside_down: bool = False,
         timeout: float = 0.5,
         delay: float | None = None,
+        acceleration: tuple[float, float] | None = None,
     ) -> None:
         """`mount` is the scanner's x, y and yaw on the robot; by default, where the policy's stood, facing forward.
 
         Input older than `timeout` seconds stops the robot. `delay` is the seconds from a command to the wheels,
-        which the pilot otherwise measures.
+        which the pilot otherwise measures. `acceleration` is the m/s² and rad/s² that the robot is sure to manage:
+        by default the least that the policy trained with.
         """
         self._policy = policy if isinstance(policy, Policy) else load_policy(policy, threads=1)
         if self._policy.task != "navigate":
             raise UserError(f"The policy {self._policy.path} is not one of trundle's for navigate; give one that is.")
-        if self._policy.card.robot is None:
+        card = self._policy.card
+        if card.robot is None or card.guidance is None:
             raise UserError(
                 f"The policy {self._policy.path} was trained on the classic vehicle, which cannot stop; "
                 "give one for a robot preset, such as pretrained:turtlebot4."
             )
-        self._set_up(self._policy.card, mount, upside_down, timeout, delay)
+        if acceleration is not None and not (np.shape(acceleration) == (2,) and np.min(acceleration) > 0):
+            raise UserError(f"The acceleration cannot be {acceleration}; give m/s² and rad/s², both over 0.")
+        if (least := card.guidance.least_acceleration if acceleration is None else acceleration) is not None:
+            robot = card.robot.slowed(least)
+            card, self._ramp = dataclasses.replace(card, robot=robot), Ramp(robot)
+        self._set_up(card, mount, upside_down, timeout, delay)
 
     def _set_up(self, card: Card, mount: Pose | None, upside_down: bool, timeout: float, delay: float | None) -> None:
         super().__init__(card, mount, upside_down, timeout, delay)
@@ -78,6 +94,9 @@ class NavigatePilot(LidarPilot):
         fixed = senses.make_senses(self._robot, self._lidar, card.guidance.lookahead)
         self._senses = fixed._replace(body=fixed.body.tolist(), rays=fixed.rays.tolist())
         self._goal_radius, self._inputs = card.guidance.goal_radius, senses.layout(self._lidar, {}).size
+        if card.guidance.tracks_people:
+            self.people, self._nearby = PeopleTracker(upside_down), records.plain(Nearby)
+        self._mount = self._scanner.x, self._scanner.y, 0.0 if mount is None else float(mount[2])
         self._route: Route | None = None
         self._recovery = Recovery(self._robot)
         self._nearest: tuple[float, float] | None = None
@@ -98,6 +117,12 @@ class NavigatePilot(LidarPilot):
         With a `heading` in that frame, the robot turns to it there.
         """
         path, problem = as_path(goal), self._sense(scan, odometry, now)
+        if self.people and scan and not problem:
+            self.people.update(scan, compose(self._scan_pose, self._mount))
+        command = self._decide(path, problem, odometry, heading)
+        return self._ramp.limit(command, now, self.hold) if self._ramp else command
+
+    def _decide(self, path: Array, problem: str | None, odometry: Odometry | None, heading: float | None) -> Command:
         if not path.size:
             self._route = None
             return self._stop("no goal")
@@ -187,7 +212,17 @@ class NavigatePilot(LidarPilot):
             self._ahead[3:5],
         )
         senses.observe(self._senses, ranges.tolist(), route.points, route.at, pose, speeds, self.action.tolist(), out)
+        if self.people:
+            seen, (ahead, delay) = [0.0] * people_senses.LAYOUT.size, self._outlook(self.people)
+            people_senses.observe(self._nearby, self._robot, self.people.tracks, ahead, speeds, delay, seen)
+            out += seen
         return self._act(self._policy, out, pose + speeds, ranges)
+
+    def _outlook(self, people: PeopleTracker) -> tuple[Pose, float]:
+        """The robot's pose in the tracks' frame when the next command acts, and the seconds from the scan to then."""
+        return compose(self._scan_pose, self._since_scan[:3]), clip(
+            self._now - people.time, 0.0, self.timeout
+        ) + self.delay
 
     def _has_parked(self, ahead: float, left: float) -> bool:
         """Whether the robot is at the goal, or as near as it can get to one that has no room for it."""

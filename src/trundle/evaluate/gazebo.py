@@ -34,7 +34,10 @@ class GazeboTrial(Trial):
         assert isinstance(simulator, GazeboSimulator)
         if isinstance(self.policy, str):
             return simulator.driven_by(BaselinePilot(simulator, super().driver(simulator)))
-        return simulator.driven_by(NavigatePilot(self.policy, self.config.lidar.mount))
+        robot, card = simulator.robot, self.policy.card
+        drawn = card.guidance and card.guidance.least_acceleration
+        known = (robot.acceleration, robot.turn_acceleration) if drawn else None
+        return simulator.driven_by(NavigatePilot(self.policy, simulator.mount, acceleration=known))
 
     def replay_command(self, episode: int) -> str:
         return f"{self.own.replay_command(episode)}  # the same world, in trundle's own simulator"

@@ -176,7 +176,8 @@ def _unused(config: TaskConfig, baseline: str | None) -> dict[str, str]:
     training = dict.fromkeys(("pool", "renew_steps"), "only training draws from a pool of worlds")
     training |= dict.fromkeys(config.training_settings, "it acts in training alone")
     read = config.baseline_settings.get(baseline or "")
-    return {name: reason for name, reason in (training | config.unused()).items() if name != read}
+    unused = (training | config.unused()).items()
+    return {name: reason for name, reason in unused if not (read and is_within(name, read))}
 
 
 def check_given(config: TaskConfig, env: Layer) -> None:

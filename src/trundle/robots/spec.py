@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trundle.core.portable import Numbers, portable
@@ -44,6 +44,12 @@ class RobotSpec(Record):
     def reach(self) -> float:
         """The radius that the body sweeps when it turns on the spot."""
         return math.hypot(self.half_length, self.half_width) + self.radius
+
+    def slowed(self, least: tuple[float, float], share: float = 1.0) -> "RobotSpec":
+        """With its accelerations this `share` of the way down to the `least` m/s² and rad/s²."""
+        own = self.acceleration, self.turn_acceleration
+        ahead, turning = (most - share * max(most - low, 0.0) for most, low in zip(own, least, strict=True))
+        return replace(self, acceleration=ahead, turn_acceleration=turning)
 
     def action_scales(self) -> Mapping[str, Any]:
         """What actions of -1 and 1 command, for a policy's metadata."""

@@ -48,6 +48,17 @@ class Lidar(Settings):
         return LidarSpec(**self.model_dump(include=set(Lidar.model_fields)))
 
 
+class PeopleTracking(Settings):
+    """The people tracker. It reads the real scanner whole, where the policy gets `lidar`'s few beams."""
+
+    observed: bool = False
+    """Give the policy the tracked people. Training uses a model of the tracker; scoring and pilots, the tracker."""
+    beams: int = Field(720, ge=90, le=4096)
+    """Of the real scanner, over `lidar.field`."""
+    range: float = Field(6.0, ge=1, le=30)
+    """Metres."""
+
+
 class Extras(Settings):
     """One setting for each sensor of `extras.SENSORS`. A false value leaves it out."""
 

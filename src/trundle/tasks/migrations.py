@@ -52,8 +52,11 @@ def migrate_config(tables: Mapping[str, Any]) -> dict[str, Any]:
         env.setdefault("pixel_m", None)
     if task == "follow" or env.get("vehicle") == "differential":
         env.setdefault("extras", {"compass": False, "nearest": False})
-    if env.get("vehicle") == "differential" and isinstance(env.get("weights"), Mapping):
-        env["weights"] = {"guard": 0.0, **env["weights"]}
+    if env.get("vehicle") == "differential":
+        env.setdefault("tracker", {"observed": False})
+        env.setdefault("randomise", {"density": [0.0, 0.0], "halls": 0, "least_acceleration": None})
+        if isinstance(env.get("weights"), Mapping):
+            env["weights"] = {"guard": 0.0, "crowding": 0.0, "detour": 0.0, **env["weights"]}
     return tables | {"env": env}
 
 

@@ -13,9 +13,12 @@ Room = tuple[float, float, float, float]
 """Least x, least y, greatest x, greatest y, in metres."""
 
 
-def make_buildings(random: np.random.Generator) -> Array:
-    """Sixteen buildings side by side, as (rows, columns) bools that are true where blocked."""
-    return np.block([[_building(random) for _ in range(_ACROSS)] for _ in range(_ACROSS)])
+def make_buildings(random: np.random.Generator, halls: int = 0) -> Array:
+    """Sixteen buildings side by side, as (rows, columns) bools that are true where blocked. `halls` are empty."""
+    plans = [_building(random) for _ in range(_ACROSS**2)]
+    for plan in plans[:halls]:
+        plan[1:-1, 1:-1] = False
+    return np.block([plans[row * _ACROSS : (row + 1) * _ACROSS] for row in range(_ACROSS)])
 
 
 def _cells(*metres: float) -> tuple[int, ...]:
@@ -39,9 +42,9 @@ def _building(random: np.random.Generator) -> Array:
     turn = cv2.getRotationMatrix2D((len(plan) / 2, len(plan) / 2), angle, 1.0)
     blocked = cv2.warpAffine(plan, turn, plan.shape, flags=cv2.INTER_NEAREST, borderValue=1)
     fringe = cv2.dilate(blocked, np.ones((3, 3), np.uint8)) > 0
-    luck = random.random(plan.shape, np.float32)
-    ragged = fringe & (luck < random.choice([0.0, 0.1, 0.4]))
-    specks = luck < random.choice([0.0, 1e-4, 8e-4])
+    draws = random.random(plan.shape, np.float32)
+    ragged = fringe & (draws < random.choice([0.0, 0.1, 0.4]))
+    specks = draws < random.choice([0.0, 1e-4, 8e-4])
     return np.pad(((blocked > 0) | ragged | specks)[1:-1, 1:-1], 1, constant_values=True)
 
 

@@ -58,7 +58,8 @@ def test_the_square_keeps_its_twenty_people_and_cannot_be_driven_round(started):
     people = simulator.crowds.people[0]
     assert people.present.sum() == 20 and not people.sees.any() and np.abs([people.x, people.y]).max() <= 6
     people.present = False
-    assert finish(simulator, -0.5) == "strayed"
+    simulator.state.heading, simulator.state.cos, simulator.state.sin = np.pi / 2, 0.0, 1.0
+    assert finish(simulator, 1.0) == "strayed"
 
 
 def test_a_snapshot_brings_the_crowd_back(started):

@@ -26,7 +26,7 @@ from trundle.worlds.crowds.state import Person
 C = TypeVar("C", bound=NavigateConfig)
 TIMEOUT_KINDS = ("stood", "circled", "under way")
 _MOVING = 0.05  # The m/s toward a person above which touching them is the robot's doing.
-_FENCE_M = 0.5  # Outside a square that it is to cross, the robot has gone round the crowd.
+_FENCE_M = 0.5  # Beside a square that it is to cross, the robot has gone round the crowd.
 
 
 def _choose_maker(config: NavigateConfig, split: Split, suite: Suite | None) -> Maker:

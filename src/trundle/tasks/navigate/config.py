@@ -1,16 +1,18 @@
 """Settings and presets of the `navigate` task."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from trundle.core.settings import Layer, Settings, merge
+from trundle.core.spans import Span
 from trundle.robots.commands import HISTORY
 from trundle.robots.config import Robot
-from trundle.sensors.config import Extras, Lidar
+from trundle.sensors.config import Extras, Lidar, PeopleTracking
 from trundle.tasks.robots import JACKAL
-from trundle.tasks.task import Task, TaskConfig
+from trundle.tasks.task import Split, Task, TaskConfig
 from trundle.worlds.crowds.config import CrowdSettings
 from trundle.worlds.maps import MapSettings
 from trundle.worlds.obstacles import CLASSIC_BOUNDS, Obstacles
@@ -35,8 +37,12 @@ class NavigateWeights(Settings):
     """The squared change of the action."""
     idle: float = 0.0
     """From 0 at a quarter of the top speed, up to 1 at rest or in reverse. Weigh it if the robot learns to stand."""
+    detour: float = 0.0
+    """From 0 within 1 m of the global path, up to 1 at 3 m from it. Weigh it if the robot flees from people."""
     guard: float = -0.05
     """The share of the command that the guard took away."""
+    crowding: float = -0.3
+    """From 0 if the robot and each person, going on as they do, keep 0.5 m apart for a second; to 1 as they touch."""
     original: float = 1.0
     """The original program's whole reward. With `reward="original"` it is the only term."""
 
@@ -155,7 +161,11 @@ class ClassicConfig(NavigateConfig):
     def unused(self) -> dict[str, str]:
         others = NavigateWeights.model_fields.keys() - {"original"} if self.reward == "original" else ["original"]
         unused = {f"weights.{name}": f"reward is {self.reward}" for name in others}
-        return super().unused() | unused | {"weights.guard": "there is no guard"}
+        return (
+            super().unused()
+            | unused
+            | {"weights.guard": "there is no guard", "weights.crowding": "the vehicle is classic"}
+        )
 
 
 def _like(name: str, default: Any) -> Any:
@@ -164,6 +174,19 @@ def _like(name: str, default: Any) -> Any:
     field = Field(default, description=shared.description)
     field.metadata = shared.metadata
     return field
+
+
+class Randomise(Settings):
+    """What training and validation add to the worlds that are scored, so that one policy serves in many."""
+
+    density: Span = (0.0, 0.0)
+    """`crowd.density` in generated buildings and on a map, unless you give people of your own."""
+    ignore: Span = (0.3, 1.0)
+    """`crowd.ignore` for those people. They all avoid each other by ORCA, which leaves the social force as a test."""
+    halls: int = Field(0, ge=0, le=16)
+    """How many of the 16 generated buildings are one empty hall."""
+    least_acceleration: tuple[float, float] | None = None
+    """m/s² and rad/s². Training draws robots from these up to `robot`'s, and a pilot assumes these by default."""
 
 
 class DifferentialConfig(NavigateConfig):
@@ -178,20 +201,51 @@ class DifferentialConfig(NavigateConfig):
     """Cut each command down to one from which the robot can still stop, as a pilot does."""
     robot: Robot = Robot()
     lidar: Lidar = Lidar()
+    tracker: PeopleTracking = PeopleTracking()
     extras: Extras = Extras()
+    randomise: Randomise = Randomise()
 
-    robot_settings = ("vehicle", "robot", "lidar", "extras", "dt")
-    observation_settings = ("extras", "lidar.beams", "lidar.sectors", "lidar.max_range", "lookahead")
+    robot_settings = ("vehicle", "robot", "lidar", "tracker.observed", "extras", "dt")
+    observation_settings = (
+        "extras",
+        "tracker.observed",
+        "lidar.beams",
+        "lidar.sectors",
+        "lidar.max_range",
+        "lookahead",
+    )
+    baseline_settings = MappingProxyType({"mppi-predict": "tracker"})
+    training_settings = ("randomise",)
 
     @model_validator(mode="after")
     def _check_delay(self) -> Self:
         if self.robot.delay[-1] > (HISTORY - 2) * self.dt:
             raise ValueError(f"robot.delay is over {HISTORY - 2} steps; lower it or raise dt")
+        if (least := self.randomise.least_acceleration) and min(least) <= 0:
+            raise ValueError("randomise.least_acceleration is not over 0; raise it")
         return self
 
+    def for_split(self, split: Split) -> Self:
+        """The settings with the crowd that `randomise` adds."""
+        extra = self.randomise
+        if split == "test" or self.most_people or not extra.density[1] or self.place not in ("map", "buildings"):
+            return self
+        crowd = self.crowd.model_copy(update={"density": extra.density, "ignore": extra.ignore, "model": "orca"})
+        return self.model_copy(update={"crowd": crowd})
+
     def unused(self) -> dict[str, str]:
-        unguarded = {} if self.guard else {"weights.guard": "there is no guard"}
-        return super().unused() | unguarded | {"weights.original": "the vehicle is not classic"}
+        unused = super().unused() | {"weights.original": "the vehicle is not classic"}
+        if not self.guard:
+            unused["weights.guard"] = "there is no guard"
+        if not self.tracker.observed:
+            unused |= dict.fromkeys(("tracker.beams", "tracker.range"), "tracker.observed is false")
+        if self.place != "buildings":
+            unused["randomise.halls"] = "there are no generated buildings"
+        if self.place not in ("map", "buildings") or self.most_people:
+            unused |= dict.fromkeys(("randomise.density", "randomise.ignore"), "the world decides who is in it")
+        if not self.for_split("train").most_people:
+            unused["weights.crowding"] = "people is 0"
+        return unused
 
 
 def _simulator(config: NavigateConfig) -> str:

@@ -7,9 +7,9 @@ import numpy as np
 
 from trundle.control import rig as rigs
 from trundle.control.rig import Rig, Scratch
-from trundle.core import records, threads
+from trundle.core import records, rng, threads
 from trundle.core.geometry import wrap
-from trundle.core.jit import borrow, device, kernel
+from trundle.core.jit import borrow, device, kernel, whole
 from trundle.core.layout import DRIVE, Reflection
 from trundle.core.portable import Array
 from trundle.robots import motion
@@ -20,11 +20,13 @@ from trundle.tasks.navigate.base import NavigateSimulator
 from trundle.tasks.navigate.config import DifferentialConfig
 from trundle.tasks.navigate.episode import RUNNING, Batch, Params, Scene, World
 from trundle.tasks.navigate.senses import Guidance, Senses
+from trundle.tasks.navigate.tracking import Tracking
 from trundle.tasks.task import Split, Suite
 from trundle.worlds import occupancy, shapes
 from trundle.worlds.crowds.batch import Watcher
 
 _FASTEST_PERSON = 6.0
+_SLOWINGS = (0.0, 0.4, 0.7, 1.0, 1.0)  # The two ends are what is scored, and what a pilot assumes.
 
 
 class DriveParams(Params):
@@ -115,7 +117,10 @@ def _begin(worlds: Array, keys: Array, batch: Batch, scene: Scene, rules: Array,
         world = batch.state[index]
         episode.begin(world, batch.courses[index], keys[order], params)
         motion.place(world, world.x, world.y, world.heading)
-        rigs.begin(kit.rig.states[index], kit.rig.models[0], world, world.rng)
+        state = kit.rig.states[index]
+        if len(kit.rig.models) > 1:
+            state.model = rng.integer(world.rng, whole(0), len(kit.rig.models) - 1)
+        rigs.begin(state, kit.rig.models[state.model], world, world.rng)
         _sense(index, batch, scene, params, kit, scratch)
         episode.mark_trail(world, batch.trails[index])
 
@@ -132,7 +137,7 @@ def _step(
     terms: Array,
     outcomes: Array,
 ) -> None:
-    params, model, (batch, scene) = rules[0], kit.rig.models[0], episode.borrowed(batch, scene)
+    params, (batch, scene) = rules[0], episode.borrowed(batch, scene)
     fixed = Senses(borrow(kit.senses.body), borrow(kit.senses.rays), *kit.senses[2:])
     actions, kit = borrow(actions), Kit(rigs.borrowed(kit.rig), fixed, borrow(kit.shifted), borrow(kit.obs))
     near, scratch = np.empty((len(scene.shared) + batch.parts.shape[1], shapes.COLUMNS)), rigs.make_scratch()
@@ -140,7 +145,7 @@ def _step(
         if outcomes[index] != RUNNING:
             continue
         world, course, action, state = batch.state[index], batch.courses[index], actions[index], kit.rig.states[index]
-        before = (world.x, world.y, world.heading)
+        model, before = kit.rig.models[state.model], (world.x, world.y, world.heading)
         terms[index].guard = rigs.command(state, model, to_command(action, model.robot), params.dt, scratch)
         parts = batch.parts[index, : course.parts]
         crashed = _drive(world, state, model.robot, scene, parts, batch.people[index], near, params)
@@ -149,6 +154,8 @@ def _step(
         _sense(index, batch, scene, params, kit, scratch)
         path = batch.paths[index, : course.points]
         outcomes[index] = episode.finish_step(world, path, before[:2], crashed, params, terms[index])
+        radius = 0.5 * (model.limits.reach + model.robot.half_width + model.robot.radius)
+        terms[index].crowding = episode.crowding(world, batch.people[index], radius)
         if batch.flows.shape[1]:
             terms[index].progress = barn.gain(batch.flows[index], before, world, terms[index].progress)
         episode.mark_trail(world, batch.trails[index])
@@ -163,7 +170,7 @@ class DifferentialSimulator(NavigateSimulator[DifferentialConfig]):
         split: Split = "train",
         suite: Suite | None = None,
     ) -> None:
-        super().__init__(config, num_worlds, seed, split, suite)
+        super().__init__(config if suite else config.for_split(split), num_worlds, seed, split, suite)
         robot, lidar = self.robot, self.lidar = config.robot.spec(), config.lidar.spec()
         self.max_speed, self.body, self.mount = robot.max_speed, robot.body, lidar.mount
         self.lay_out(World, lidar.angles(), Watcher(robot.reach, lidar.max_range, lidar.height))
@@ -172,30 +179,55 @@ class DifferentialSimulator(NavigateSimulator[DifferentialConfig]):
         slices = rigs.slices_in_step(robot, config.dt)
         self.rules = records.one(DriveParams, **self.common_rules(), sweep=sweep, slices=slices, closing=closing)
         self._extras = {name: setting for name, setting in config.extras.model_dump().items() if setting}
-        guidance, layout = Guidance(config.goal_radius, config.lookahead), senses.layout(lidar, self._extras)
+        least, tracked = config.randomise.least_acceleration, config.tracker.observed
+        layout = senses.layout(lidar, self._extras, tracked)
+        guidance = Guidance(config.goal_radius, config.lookahead, tracked, least)
         self.specs = {"robot": robot, "lidar": lidar, "extras": self._extras, "guidance": guidance}
         self.layouts, self.observation_space = {"observation": layout}, layout.space()
         self.obs, self.shifted = np.zeros((num_worlds, layout.size), np.float32), np.zeros_like(self.batch.ranges)
-        self.rig = rigs.make_rig(robot, lidar, config.guard, num_worlds)
+        slower = [robot.slowed(least, share) for share in _SLOWINGS] if least and split == "train" else []
+        self.rig = rigs.make_rig(robot, lidar, config.guard, num_worlds, slower)
         kit = Kit(self.rig, senses.make_senses(robot, lidar, config.lookahead), self.shifted, self.obs)
         self._arguments = (self.batch, self.scene, self.rules, kit)
+        self._tracking: Tracking | None = None
+        if tracked:
+            self.track_people()
+
+    def track_people(self) -> Tracking:
+        """Keep the robots' tracks from now on, whether or not the policy observes them."""
+        if self._tracking is None:
+            config, world = self.config, (self.batch, self.scene, self.rig)
+            self._tracking = Tracking(config.tracker, self.lidar, config.dt, self.split == "train", world)
+            if self._counts[1]:
+                self._tracking.begin(np.flatnonzero(self.outcome == RUNNING))
+        return self._tracking
 
     def _begin(self, worlds: Array, keys: Array) -> None:
         _begin(worlds, keys, *self._arguments)
-        self._read_extras()
+        if self._tracking:
+            self._tracking.begin(worlds)
+        self._add_inputs()
 
     def _advance(self, actions: Array) -> None:
+        running = np.flatnonzero(self.outcome == RUNNING)
         self._move_people()
         threads.split(_step, self.num_worlds, actions, *self._arguments, self.terms, self.outcome, grain=32)
-        self._read_extras()
+        if self._tracking:
+            self._tracking.update(running)
+        self._add_inputs()
 
-    def _read_extras(self) -> None:
+    def _add_inputs(self) -> None:
+        """Those that follow the kernels' own."""
+        if self._tracking and self.config.tracker.observed:
+            first = self.layouts["observation"].starts["dangers"]
+            self.obs[:, first : first + self._tracking.obs.shape[1]] = self._tracking.obs
         if self._extras:
             values = extras.read(self._extras, extras.Readings(self.rig.states["expected"], self.shifted, self.lidar))
             self.obs[:, -values.shape[1] :] = values
 
     def arrays(self) -> dict[str, Array]:
-        return super().arrays() | records.fields("rig", self.rig.states) | {"shifted": self.shifted}
+        own = records.fields("rig", self.rig.states) | {"shifted": self.shifted}
+        return super().arrays() | own | (self._tracking.arrays() if self._tracking else {})
 
     def measures(self) -> dict[str, Array]:
         guarded = {"guarded": self.rig.states["guarded"], "steps": self.state.steps}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.core import rng
-from trundle.core.geometry import norm
+from trundle.core.geometry import clip, norm
 from trundle.core.jit import borrow, device
 from trundle.core.portable import Array
 from trundle.core.records import Record, array
@@ -21,6 +21,7 @@ RUNNING, SUCCESS, COLLISION, TIMEOUT, STRAYED = range(5)
 
 TRAIL_POINTS = 256
 _COMFORT = 0.25
+_PERSONAL_M, _FORESEEN_S = 0.5, 1.0
 
 
 class World(Body):
@@ -60,7 +61,7 @@ class Params(Record):
     crawl: float
     stray: float
     fence: float
-    """The robot has also strayed if its x or y is farther than this from 0."""
+    """The robot has also strayed if its y is farther than this from 0."""
 
 
 class Terms(Record):
@@ -73,6 +74,9 @@ class Terms(Record):
     closeness: float
     jerk: float
     idle: float
+    detour: float
+    guard: float
+    crowding: float
 
 
 class Scene(NamedTuple):
@@ -129,6 +133,21 @@ def meet(world: World, people: Array, pose: bodies.Pose, body: bodies.Body, ago:
 
 
 @device
+def crowding(world: World, people: Array, radius: float) -> float:
+    """The reward term, for a body taken as a disc."""
+    most = 0.0
+    for index in range(len(people)):
+        person = people[index]
+        if person.present:
+            x, y = person.x - world.x, person.y - world.y
+            vx, vy = person.vx - world.speed * world.cos, person.vy - world.speed * world.sin
+            when = clip(-(x * vx + y * vy) / (vx * vx + vy * vy + 1e-9), 0.0, _FORESEEN_S)
+            gap = norm(x + when * vx, y + when * vy) - person.radius - radius
+            most = max(most, min(1.0 - gap / _PERSONAL_M, 1.0) * (1.0 - 0.5 * when / _FORESEEN_S))
+    return most * most
+
+
+@device
 def finish_step(
     world: World, path: Array, moved_from: tuple[float, float], crashed: bool, params: Params, term: Terms
 ) -> int:
@@ -137,6 +156,9 @@ def finish_step(
     term.progress = norm(aim_x - moved_from[0], aim_y - moved_from[1]) - norm(aim_x - world.x, aim_y - world.y)
     term.closeness = min(max(1.0 - world.gap / _COMFORT, 0.0), 1.0) ** 2
     term.idle = min(max(1.0 - world.speed / params.crawl, 0.0), 1.0)
+    if len(path) > 1:
+        on_x, on_y = ahead(path, world.at, 0.0)
+        term.detour = clip(0.5 * (norm(on_x - world.x, on_y - world.y) - 1.0), 0.0, 1.0)
     world.distance = norm(world.goal[0] - world.x, world.goal[1] - world.y)
     if world.steps == 3 * world.limit // 4:
         world.late[0], world.late[1], world.late[2] = world.x, world.y, world.driven
@@ -147,7 +169,7 @@ def finish_step(
     if world.distance < params.goal_radius:
         term.success = 1.0
         return SUCCESS
-    strayed = world.distance > params.stray or max(abs(world.x), abs(world.y)) > params.fence
+    strayed = world.distance > params.stray or abs(world.y) > params.fence
     return STRAYED if strayed else TIMEOUT if world.steps >= world.limit else RUNNING
 
 

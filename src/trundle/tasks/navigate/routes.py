@@ -13,7 +13,7 @@ from trundle.core.errors import UserError
 from trundle.core.jit import kernel
 from trundle.core.portable import Array
 from trundle.formats import polyline
-from trundle.tasks.navigate.config import NavigateConfig
+from trundle.tasks.navigate.config import DifferentialConfig, NavigateConfig
 from trundle.tasks.navigate.courses import Course, Courses, Maker
 from trundle.tasks.task import Split
 from trundle.worlds import buildings, occupancy
@@ -27,9 +27,9 @@ _COMFORT = 0.3
 
 
 @functools.lru_cache(maxsize=3)
-def _generated(split: Split, scale: float) -> Grid:
+def _generated(split: Split, scale: float, halls: int) -> Grid:
     random = np.random.default_rng(get_args(Split).index(split))
-    return occupancy.make_grid(buildings.make_buildings(random), buildings.RESOLUTION * scale)
+    return occupancy.make_grid(buildings.make_buildings(random, halls), buildings.RESOLUTION * scale)
 
 
 @kernel
@@ -63,7 +63,8 @@ class MapMaker(Maker):
         if config.map:
             self.grid = load_grid(config)
         else:
-            self.grid = _generated(split, max(1.0, self.to_pass / _TURTLEBOT_PASSAGE))
+            halls = config.randomise.halls if isinstance(config, DifferentialConfig) and split != "test" else 0
+            self.grid = _generated(split, max(1.0, self.to_pass / _TURTLEBOT_PASSAGE), halls)
         self.own_parts = config.clutter
         self.check_fixed_ends()
         least = config.min_distance

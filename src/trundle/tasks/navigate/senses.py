@@ -13,6 +13,7 @@ from trundle.core.portable import Array, Numbers, portable
 from trundle.robots.spec import RobotSpec
 from trundle.sensors.extras import parts as extra_parts
 from trundle.sensors.spec import LidarSpec
+from trundle.tasks.navigate import people_senses
 
 _STATE = Layout(
     vectors(
@@ -98,13 +99,16 @@ class Guidance:
 
     goal_radius: float
     lookahead: float
+    tracks_people: bool = False
+    least_acceleration: tuple[float, float] | None = None
 
 
-def layout(lidar: LidarSpec, extras: Mapping[str, Any]) -> Layout:
+def layout(lidar: LidarSpec, extras: Mapping[str, Any], tracks_people: bool = False) -> Layout:
     return Layout(
         fan("gaps", lidar.sectors, "0.4 / (0.4 + g), for g metres from the body's edge to the sector's nearest return"),
         fan("runs", lidar.sectors, "1 / (1 + r), for r metres that a disc as wide as the body could drive that way"),
         *_STATE.parts,
+        *(people_senses.LAYOUT.parts if tracks_people else ()),
         *extra_parts(extras),
     )
 
@@ -185,7 +189,7 @@ def observe(
     last_action: Array,
     out: Numbers,
 ) -> None:
-    """Write the `layout`, up to any extra sensors, to `out`.
+    """Write the `layout`, up to any people and extra sensors, to `out`.
 
     `path` is (n, 2) and ends at the goal; with no global path it is the goal alone. `pose` is x, y and
     heading in the path's frame, and `speeds` are m/s and rad/s.

@@ -6,7 +6,9 @@ import os
 import select
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from trundle.backends.gazebo import worker
@@ -49,11 +51,11 @@ def _environment(prefix: Path, folder: Path) -> dict[str, str]:
 class Process:
     """Gazebo with one world loaded. Its log goes beside the world's file."""
 
-    def __init__(self, world: Path, friction: float) -> None:
+    def __init__(self, world: Path, script: ModuleType, *arguments: float) -> None:
         self._prefix, self._log = find_gazebo(), world.with_name("gazebo.log")
         with self._log.open("w") as log:
             self._child = subprocess.Popen(
-                [self._prefix / "bin/python3", "-I", worker.__file__, world, str(friction)],
+                [self._prefix / "bin/python3", "-I", str(script.__file__), world, *map(str, arguments)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -62,8 +64,8 @@ class Process:
                 env=_environment(self._prefix, world.parent),
             )
 
-    def step(self, rates: list[tuple[float, float]]) -> dict[str, Any]:
-        """One physics step for each left and right wheel rate, in rad/s. `worker` describes the answer."""
+    def step(self, rates: Sequence[Sequence[float]]) -> dict[str, Any]:
+        """One physics step for each row of commands. The script describes them, and the answer."""
         assert self._child.stdin and self._child.stdout
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps(rates), file=self._child.stdin, flush=True)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from trundle.backends.gazebo import sdf
+from trundle.backends.gazebo import sdf, worker
 from trundle.backends.gazebo.config import GazeboSettings
 from trundle.backends.gazebo.process import Process
 from trundle.core.geometry import clip, compose, to_frame, wrap
@@ -63,7 +63,7 @@ class GazeboRobot:
         self._target = self._ramped = (0.0, 0.0)
         self._folder = tempfile.TemporaryDirectory(prefix="trundle-gazebo-")
         world = sdf.write_world(Path(self._folder.name), config, settings, edges, start, self._period_ms)
-        self._process = Process(world, settings.friction)
+        self._process = Process(world, worker, settings.friction)
         try:
             periods = math.ceil(1000 * _SETTLE_S / self._period_ms)
             self._last = self._process.step([(0.0, 0.0)] * (periods * self._period_ms // self._step_ms))

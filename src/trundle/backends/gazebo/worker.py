@@ -14,7 +14,7 @@ import os
 import queue
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 NO_BINDINGS = 3
@@ -38,16 +38,14 @@ def isolate() -> None:
 
 
 class Session:
-    def __init__(self, path: str) -> None:
-        try:
-            import gz.math  # Their types must be registered before gz.sim's.
-            import gz.sim
-            import gz.transport
-            import sdformat  # noqa: F401
-            from gz.msgs.contacts_pb2 import Contacts
-            from gz.msgs.laserscan_pb2 import LaserScan
-        except ImportError:
-            os._exit(NO_BINDINGS)
+    def __init__(self, path: str, friction: str) -> None:
+        import gz.math  # Their types must be registered before gz.sim's.
+        import gz.sim
+        import gz.transport
+        import sdformat  # noqa: F401
+        from gz.msgs.contacts_pb2 import Contacts
+        from gz.msgs.laserscan_pb2 import LaserScan
+
         self._sim, self._scans, self._touched = gz.sim, queue.SimpleQueue[Any](), False
         self._node = gz.transport.Node()
         self._node.subscribe(LaserScan, "/scan", self._scans.put)
@@ -57,6 +55,7 @@ class Session:
         self._fixture = gz.sim.TestFixture(path)
         self._fixture.on_pre_update(self._before_step)
         self._fixture.finalize()
+        self.set_friction(float(friction))
 
     def set_friction(self, friction: float) -> None:
         """The wheel-slip system takes every tyre's to be 1, whatever the world says, until it is told otherwise."""
@@ -119,21 +118,21 @@ class Session:
         }
 
 
-def main() -> None:
-    isolate()
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # Gazebo prints to stdout.
-    session = Session(sys.argv[1])
-    session.set_friction(float(sys.argv[2]))
-    with contextlib.suppress(BrokenPipeError):
-        for line in sys.stdin:
-            print(json.dumps(session.step(json.loads(line))), file=replies, flush=True)
+def serve(open_session: Callable[..., Any]) -> None:
+    """Answer each line of stdin with a step of the session that the program's arguments open."""
+    try:
+        isolate()
+        replies = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)  # Gazebo prints to stdout.
+        session = open_session(*sys.argv[1:])
+        with contextlib.suppress(BrokenPipeError):
+            for line in sys.stdin:
+                print(json.dumps(session.step(json.loads(line))), file=replies, flush=True)
+    except BaseException as error:
+        traceback.print_exc()
+        os._exit(NO_BINDINGS if isinstance(error, ImportError) else 1)
     os._exit(0)  # Gazebo's threads can abort a normal exit.
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
+    serve(Session)

@@ -119,7 +119,6 @@ def fake_install(folder, monkeypatch, script):
         ("pretrained:barn", "Gazebo is not installed; run `micromamba create"),
         ("pretrained:waypoints", "only navigate"),
         ("pretrained:navigate", "robot with wheels"),
-        ("pretrained:barn --env.people 2", "no people"),
         ("pretrained:barn --env.guard false", "always guards"),
         ("pretrained:barn --gazebo.fricton 1", "did you mean 'gazebo.friction'"),
         ("pretrained:barn --gazebo.wheels 3", "gazebo.wheels cannot be 3"),

@@ -11,6 +11,7 @@ import pytest
 from trundle.backends.gazebo.config import configure
 from trundle.backends.gazebo.robot import GazeboRobot
 from trundle.tasks.navigate.config import TASK
+from trundle.worlds import shapes
 
 WALL = np.array([[2.0, 5.0, 2.0, -5.0]])  # Across the way, 2 m ahead.
 
@@ -69,3 +70,17 @@ def test_eval_drives_an_episode_and_reports_as_in_our_own_simulator(cli, tmp_pat
     assert score.keys() == own.keys() and score["success_rate"] == 1.0
     assert score["mean_length_m"] > 9.0 and score["mean_time_s"] > 9.0 / 1.3 - 0.2
     assert "gazebo" in (tmp_path / "report.html").read_text()
+
+
+def test_legs_are_seen_where_they_were_last_put_and_can_come_and_go():
+    config = TASK.configure("barn", {"lidar": {"noise": 0.0, "dropout": 0.0}})
+    legs = np.zeros((2, shapes.COLUMNS))
+    legs[:, [shapes.X, shapes.Y, shapes.RADIUS]] = (1.5, 0.0, 0.08), (1e9, 1e9, 0.1)
+    with GazeboRobot(
+        config, configure(config, {}), WALL, (0.0, 0.0, 0.0), np.random.default_rng(0), legs=legs
+    ) as robot:
+        assert robot.scan.ranges[360] == pytest.approx(1.5 - 0.08 - 0.055, abs=0.01)
+        for xs, nearest in (((1.2, 1e9), 1.12), ((1.2, 0.9), 0.82), ((1e9, 1e9), 2.0)):
+            legs[:, shapes.X], legs[:, shapes.Y] = xs, 0.0
+            robot.step(0.0, 0.0, legs)
+            assert robot.scan.ranges[360] == pytest.approx(nearest - 0.055, abs=0.01)

@@ -44,9 +44,6 @@ class GazeboSettings(Settings):
 
 def configure(config: DifferentialConfig, given: Layer) -> GazeboSettings:
     """The model of the task's robot. Refuses a task that Gazebo cannot run."""
-    if config.most_people:
-        flag = "--env.people 0" + " --env.crowd.density 0" * bool(config.crowd.density[1])
-        raise UserError(f"Gazebo's worlds have no people; add {flag}, or leave --simulator out.")
     if not config.guard:
         raise UserError("In Gazebo the pilot drives, and it always guards; add --env.guard true.")
     footprint = config.robot.footprint

@@ -15,8 +15,11 @@ from trundle.core.geometry import clip, compose, to_frame, wrap
 from trundle.core.portable import Array
 from trundle.deploy.messages import Odometry, Scan
 from trundle.tasks.navigate.config import DifferentialConfig
+from trundle.worlds import shapes
 
 _SETTLE_S = 0.2
+_NOBODY = np.zeros((0, shapes.COLUMNS))
+_LEG_M = 0.07
 
 
 class Truth(NamedTuple):
@@ -47,8 +50,12 @@ class GazeboRobot:
         start: tuple[float, float, float],
         random: np.random.Generator,
         period: float | None = None,
+        legs: Array = _NOBODY,
     ) -> None:
-        """`edges` are as in `walls`. `period` is the seconds in a step and between scans, by default `config.dt`."""
+        """`edges` are as in `walls`. `period` is the seconds in a step and between scans, by default `config.dt`.
+
+        `legs` are the circles that a crowd shows a lidar, as in `worlds.shapes`. Each keeps its size.
+        """
         self._config, self._settings, self._random = config, settings, random
         self._period_ms = max(round(1000 * (period or config.dt)), 1)
         self._step_ms, self._now_ms = sdf.physics_step_ms(self._period_ms, settings.step_ms), 0
@@ -62,11 +69,15 @@ class GazeboRobot:
         self._sent: deque[tuple[float, float, float]] = deque()
         self._target = self._ramped = (0.0, 0.0)
         self._folder = tempfile.TemporaryDirectory(prefix="trundle-gazebo-")
-        world = sdf.write_world(Path(self._folder.name), config, settings, edges, start, self._period_ms)
+        here, radii = legs[:, shapes.X] < 1e8, legs[:, shapes.RADIUS]
+        radii = np.where(here, radii, radii[here].mean() if here.any() else _LEG_M)  # Some have yet to come.
+        world = sdf.write_world(
+            Path(self._folder.name), config, settings, edges, start, self._period_ms, radii.tolist()
+        )
         self._process = Process(world, worker, settings.friction)
         try:
             periods = math.ceil(1000 * _SETTLE_S / self._period_ms)
-            self._last = self._process.step([(0.0, 0.0)] * (periods * self._period_ms // self._step_ms))
+            self._last = self._run([(0.0, 0.0)] * (periods * self._period_ms // self._step_ms), legs)
         except BaseException:
             self.close()
             raise
@@ -83,14 +94,17 @@ class GazeboRobot:
         commands = (self._target, self._ramped, *(sent[1:] for sent in self._sent))
         return not any(map(any, commands)) and abs(self.truth.speed) < 1e-3
 
-    def step(self, speed: float, turn_rate: float) -> None:
-        """Send a command, in m/s and rad/s, and let one period pass."""
+    def step(self, speed: float, turn_rate: float, legs: Array = _NOBODY) -> None:
+        """Send a command, in m/s and rad/s, and let one period pass, by the end of which `legs` are in place."""
         robot = self._config.robot
         speed = clip(speed, -robot.reverse_speed, robot.max_speed)
         self._sent.append((self.now + self.delay, speed, clip(turn_rate, -robot.max_turn, robot.max_turn)))
-        reply = self._process.step([self._control() for _ in range(self._period_ms // self._step_ms)])
+        reply = self._run([self._control() for _ in range(self._period_ms // self._step_ms)], legs)
         self._reckon(reply)
         self._read(reply)
+
+    def _run(self, rates: list[tuple[float, float]], legs: Array) -> dict[str, Any]:
+        return self._process.step([(*rates[0], *legs[:, [shapes.X, shapes.Y]].ravel().tolist()), *rates[1:]])
 
     def _control(self) -> tuple[float, float]:
         """The base's controller, for one physics step: the left and right wheels' rad/s."""

@@ -1,6 +1,7 @@
 """The world file: a floor, the walls, and a robot built from its settings."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -35,8 +36,9 @@ def write_world(
     edges: Array,
     start: tuple[float, float, float],
     period_ms: int,
+    legs: Sequence[float] = (),
 ) -> Path:
-    """Write `world.sdf` and its mesh to `folder`. The scanner sweeps once a period."""
+    """Write `world.sdf` and its mesh to `folder`. The scanner sweeps once a period. `legs` are radii."""
     footprint, radius = config.robot.footprint, settings.wheel_radius
     wheel_mass = _WHEEL_SHARE * settings.mass
     height, mass = 1.88 * radius, settings.mass - settings.wheels * wheel_mass
@@ -49,6 +51,7 @@ def write_world(
         lidar=config.lidar,
         angles=beam_angles(config, settings),
         start=start,
+        legs=legs,
         has_walls=len(edges) > 0,
         step=physics_step_ms(period_ms, settings.step_ms) / 1000,
         period=period_ms / 1000,

@@ -9,11 +9,12 @@ from trundle.backends.gazebo import walls
 from trundle.backends.gazebo.config import GazeboSettings
 from trundle.backends.gazebo.localiser import Localiser
 from trundle.backends.gazebo.robot import GazeboRobot
-from trundle.core.errors import UserError
+from trundle.core.geometry import wrap
 from trundle.core.jit import kernel
 from trundle.core.portable import Array
 from trundle.deploy.messages import STOP, Odometry
 from trundle.deploy.navigate import NavigatePilot
+from trundle.deploy.odometer import Pose
 from trundle.robots.spec import to_command
 from trundle.tasks.navigate import barn, episode, senses
 from trundle.tasks.navigate.config import DifferentialConfig
@@ -21,16 +22,26 @@ from trundle.tasks.navigate.differential import DifferentialSimulator
 from trundle.tasks.task import Driver, Split, Suite
 
 _LOG = logging.getLogger("trundle.progress")
+_SLICES = 5  # Of a step, at each of which a touch with a person is looked for.
 _REBOUND_M = 0.05  # A body that has touched may lie this far off by the end of the step.
 _BARN_CLOCK_M = 0.1  # The challenge starts its clock when the robot has moved this far.
 
 
 @kernel
 def _judge(
-    batch: episode.Batch, rules: Array, action: Array, before: tuple[float, float, float], touched: bool, terms: Array
+    batch: episode.Batch, rules: Array, action: Array, before: Pose, body: Pose, touched: bool, terms: Array
 ) -> int:
     """Write the reward terms of the first world's move, and return the outcome."""
     world, rule, term, path = batch.state[0], rules[0], terms[0], batch.paths[0, : batch.courses[0].points]
+    people = batch.people[0]
+    for left in range(_SLICES - 1 if len(people) else -1, -1, -1):
+        back = left / _SLICES
+        x, y = world.x + back * (before[0] - world.x), world.y + back * (before[1] - world.y)
+        heading = world.heading + back * wrap(before[2] - world.heading)
+        if not touched:
+            touched = (
+                episode.meet(world, people, (x, y, math.cos(heading), math.sin(heading)), body, back * rule.dt) <= 0.0
+            )
     episode.note_action(world, action, term)
     world.at = senses.track(path, world.at, world.x, world.y, rule.lookahead)
     outcome = episode.finish_step(world, path, before[:2], touched, rule, term)
@@ -57,8 +68,6 @@ class GazeboSimulator(DifferentialSimulator):
         suite: Suite | None = None,
     ) -> None:
         super().__init__(config, 1, seed, split, suite)
-        if self.crowds:
-            raise UserError("Gazebo's worlds have no people; give another suite, or leave --simulator out.")
         self._settings, grid = settings, self.scene.grid
         self._localiser = Localiser(grid, self.mount) if settings.localise and grid.room.size else None
         self._within = self.lidar.within(self.robot)
@@ -69,13 +78,18 @@ class GazeboSimulator(DifferentialSimulator):
         """(n, 2) metres: the global path, or the goal alone."""
         return self.batch.paths[0, : self.batch.courses["points"][0]]
 
+    @property
+    def _legs(self) -> Array:
+        return self.batch.parts[0, : self.maker.people_rows]
+
     def _begin(self, worlds: Array, keys: Array) -> None:
         super()._begin(worlds, keys)
         self.close()
         x, y, _ = self._origin = self._pose()
-        parts = np.vstack([self.scene.shared, self.batch.parts[0, : self.batch.courses["parts"][0]]])
+        parts = np.vstack([self.scene.shared, self.batch.parts[0, len(self._legs) : self.batch.courses["parts"][0]]])
         edges = np.vstack([walls.part_edges(parts), walls.grid_edges(self.scene.grid, x, y)])
-        self.gazebo = GazeboRobot(self.config, self._settings, edges, self._origin, np.random.default_rng(keys[0]))
+        random = np.random.default_rng(keys[0])
+        self.gazebo = GazeboRobot(self.config, self._settings, edges, self._origin, random, legs=self._legs)
         self.gazebo.delay = float(self.rig.states["delay"][0])  # As in trundle's simulator, so that episodes pair.
         self._command, self._cut, self._status = STOP, False, "driving"
         self._waited = 0
@@ -99,7 +113,8 @@ class GazeboSimulator(DifferentialSimulator):
 
     def _advance(self, actions: Array) -> None:
         before, world, robot = self._pose(), self.state[0], self.robot
-        self.gazebo.step(*self._command)
+        self._move_people()
+        self.gazebo.step(*self._command, self._legs)
         self._read()
         truth = self.gazebo.truth
         world.driven += math.dist(before[:2], truth[:2])
@@ -109,7 +124,7 @@ class GazeboSimulator(DifferentialSimulator):
             taken = np.abs(np.subtract(to_command(actions[0], robot), self._command))
             self.terms.guard[0] = np.mean(taken / (robot.max_speed, robot.max_turn))
             self.rig.states["guarded"] += 1
-        self.outcome[0] = _judge(self.batch, self.rules, actions[0], before, truth.touched, self.terms)
+        self.outcome[0] = _judge(self.batch, self.rules, actions[0], before, robot.body, truth.touched, self.terms)
         # A pilot that has arrived never drives on, so there is no need to wait for the clock.
         if self.outcome[0] == episode.RUNNING and self._status == "arrived" and self.gazebo.is_at_rest:
             self.outcome[0] = episode.TIMEOUT

@@ -41,6 +41,19 @@ WORLD = """\
       </link>
     </model>
 
+    {#- People's legs, or bodies. They are moved from outside, and the task judges what touches them. #}
+    {%- for leg in legs %}
+    <model name="leg_{{ loop.index0 }}">
+      <static>true</static>
+      <pose>0 0 -10 0 0 0</pose>
+      <link name="leg">
+        <visual name="leg">
+          <geometry><cylinder><radius>{{ leg }}</radius><length>{{ 2 + 4 * height }}</length></cylinder></geometry>
+        </visual>
+      </link>
+    </model>
+    {%- endfor %}
+
     <model name="robot">
       <pose>{{ start[0] }} {{ start[1] }} {{ radius }} 0 0 {{ start[2] }}</pose>
       <link name="body">

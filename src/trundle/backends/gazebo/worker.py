@@ -3,6 +3,7 @@
 Its arguments are the world's file and the tyres' friction.
 
 Each line on stdin is JSON: a [left, right] in rad/s for each physics step, ending on a step at which a scan is due.
+A step's row may go on with the x and y of every leg, which is put there, or out of sight if they are over 1e8.
 Each is answered by one line: the robot's `pose`, `velocity`, `wheel_angles` and `wheel_rates`, the `ranges`, and
 whether it has `touched` a wall.
 """
@@ -52,6 +53,8 @@ class Session:
         self._node.subscribe(Contacts, "/touch", self._on_contacts)
         self._rates: Iterator[list[float]] = iter(())
         self._joints: list[Any] = []
+        self._legs: dict[int, tuple[float, float]] = {}
+        self._pose = gz.math.Pose3d
         self._fixture = gz.sim.TestFixture(path)
         self._fixture.on_pre_update(self._before_step)
         self._fixture.finalize()
@@ -88,6 +91,7 @@ class Session:
         self._body.enable_velocity_checks(entities, True)
         names = ("left_0", "right_0", "left_1", "right_1")[: model.joint_count(entities)]
         self._joints = [sim.Joint(model.joint_by_name(entities, name)) for name in names]
+        self._world = sim.World(sim.world_entity(entities))
         for joint in self._joints[:2]:
             joint.enable_position_check(entities, True)
             joint.enable_velocity_check(entities, True)
@@ -98,6 +102,11 @@ class Session:
         self._entities, self._time, rates = entities, info.sim_time.total_seconds(), next(self._rates)
         for index, joint in enumerate(self._joints):  # A joint's command lasts for one step.
             joint.set_velocity(entities, [rates[index % 2]])
+        for leg, (x, y) in enumerate(zip(rates[2::2], rates[3::2], strict=True)):
+            if self._legs.get(leg, (1e9, 1e9)) != (x, y):
+                self._legs[leg], place = (x, y), (x, y, 0.0) if x < 1e8 else (0.0, 0.0, -10.0)
+                model = self._sim.Model(self._world.model_by_name(entities, f"leg_{leg}"))
+                model.set_world_pose_cmd(entities, self._pose(*place, 0.0, 0.0, 0.0))
 
     def step(self, rates: list[list[float]]) -> dict[str, Any]:
         self._rates = iter(rates)

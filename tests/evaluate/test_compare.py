@@ -126,7 +126,9 @@ def trace(trial):
         simulator.step(np.full((3, 2), 0.2, np.float32))
     arrays = simulator.snapshot()
     return {
-        name: part for name, part in arrays.items() if re.search(r"\.(x|y|goal|delay)$|^(parts|boxes|route)$", name)
+        name: part
+        for name, part in arrays.items()
+        if re.fullmatch(r"(state|rig).*\.(x|y|goal|delay)|parts|boxes|route", name)
     }
 
 

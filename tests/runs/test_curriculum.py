@@ -48,6 +48,16 @@ def test_stages_run_evenly_from_the_first_values_to_the_last():
     assert (envs[-1], learners[-1]) == (config.env, config.ppo)
 
 
+def test_a_recipes_curriculum_serves_either_learner_and_gives_way_to_the_users(monkeypatch):
+    start = {"env": {"max_turn": 90}, "ppo": {"clip": 0.3}}
+    monkeypatch.setattr("trundle.runs.config._recipe", lambda task: {"curriculum": {"start": start}})
+    ramps = [
+        list(resolve({"task": "waypoints"}, given).ramp().first)
+        for given in ({}, {"algo": "sac"}, *({"curriculum": {"start": own}} for own in ({"ppo.gamma": 0.5}, {})))
+    ]
+    assert ramps == [["env.max_turn", "ppo.clip"], ["env.max_turn"], ["ppo.gamma"], []]
+
+
 def test_training_ramps_while_validation_and_the_card_have_the_last_values(small, tmp_path):
     run = trundle.train(out=tmp_path, **small(HURDLE, curriculum={"stages": 2, "until": 2 / 3}, report={"episodes": 2}))
     assert column(run, "curriculum/env.kwargs.height") == [0, 0, 2, 2, 4, 4]
@@ -114,7 +124,8 @@ def test_a_resume_is_exact_though_arrays_change_their_sizes(algo, pace, small, o
         ("start.env.min_distance 1", "has no last value; set env.min_distance too"),
         ("start.env.start [0,0] --env.start [0,0,1]", "have different lengths"),
         ("start.ppo.worlds 8", "ppo.worlds cannot ramp, as the learner reads it only at the start"),
-        ("start.sac.tau 0.1", "only the settings under env and ppo can"),
+        ("start.sac.tau 0.1", "no effect, as the learner is ppo"),
+        ("start.seed 1", "only the settings under env and ppo can"),
         ("stages 3", "no effect, as curriculum.start names no setting"),
     ],
 )

@@ -36,24 +36,27 @@ SAC_SETTINGS = SACConfig(
 
 
 class FreeEnv(VectorEnv[Any, Any, Any]):
-    """Costs nothing: the same 30 inputs and rewards at every step, and no episode ends."""
+    """Costs nothing: the same 30 inputs and rewards at every step. Episodes of `length` steps end in turn, if given."""
 
     metadata: ClassVar[dict[str, Any]] = {"autoreset_mode": AutoresetMode.SAME_STEP}  # type: ignore[misc]
 
-    def __init__(self, worlds: int) -> None:
+    def __init__(self, worlds: int, length: int | None = None) -> None:
         self.num_envs = worlds
         self.single_observation_space = gymnasium.spaces.Box(-1.0, 1.0, (30,), np.float32)
         self.single_action_space = gymnasium.spaces.Box(-1.0, 1.0, (2,), np.float32)
         self.observation_space = batch_space(self.single_observation_space, worlds)
         self.action_space = batch_space(self.single_action_space, worlds)
         self.obs = np.random.default_rng(0).uniform(-1, 1, (worlds, 30)).astype(np.float32)
-        self.rewards, self.ended = self.obs[:, 0].copy(), np.zeros(worlds, bool)
+        self.rewards, self._never = self.obs[:, 0].copy(), np.zeros(worlds, bool)
+        self._endings = itertools.cycle(
+            [np.arange(worlds) % length == at for at in range(length)] if length else [self._never]
+        )
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         return self.obs, {}
 
     def step(self, actions: Any) -> Any:
-        return self.obs, self.rewards, self.ended, self.ended, {}
+        return self.obs, self.rewards, next(self._endings), self._never, {}
 
 
 def float32_peak(seconds: float) -> float:
@@ -127,7 +130,7 @@ def time_ppo(seconds: float, peers: bool) -> dict[str, Any]:
 
 
 def time_recurrent(seconds: float, peers: bool) -> dict[str, Any]:
-    config, env = RECURRENT_SETTINGS, FreeEnv(RECURRENT_SETTINGS.worlds)
+    config, env = RECURRENT_SETTINGS, FreeEnv(RECURRENT_SETTINGS.worlds, length=200)
     iterate = _iterations(RecurrentPPO(env, config, NetConfig()))
     contenders = {("trundle", count): iterate for count in thread_counts()}
     result = standings(race(contenders | (recurrent_peers(env, config) if peers else {}), seconds), "steps/s")

@@ -48,7 +48,7 @@ def _free_env(env: Any) -> Any:
         """Without the adapter's work for each world, which would count against the peer."""
 
         def step_wait(self) -> Any:
-            return env.obs, env.rewards, env.ended, infos
+            return *env.step(None)[:3], infos
 
     return Free(env)
 
@@ -71,7 +71,7 @@ def ppo_peers(env: Any, config: PPOConfig) -> dict[Entry, Work]:
 
 
 def recurrent_peers(env: Any, config: PPOConfig) -> dict[Entry, Work]:
-    """At its quickest: one LSTM for actor and critic, and no episode's end to break a sequence."""
+    """With one LSTM for actor and critic, as trundle has one GRU. Its default of two is slower."""
     if not importlib.util.find_spec("sb3_contrib"):
         return {}
     memory = {"lstm_hidden_size": config.memory, "shared_lstm": True, "enable_critic_lstm": False}

@@ -11,7 +11,7 @@ _TITLES = {
     "simulator": "Simulator: {worlds:,} worlds through make_vec, uniform random actions, resets included",
     "training": "Training: {algo} with the task's recipe, {worlds:,} worlds",
     "ppo": "PPO on an environment that costs nothing: 512 worlds x 64 steps, 2 x 64, 3 epochs, minibatch 2,048",
-    "recurrent": "Recurrent PPO: as PPO, with a memory of 64 units and sequences of 64 steps",
+    "recurrent": "Recurrent PPO: as PPO, with a memory of 64 units, sequences of 64 steps and episodes of 200",
     "sac": "SAC on Pendulum: 2 x 256, batch 256, one update for each step",
 }
 

@@ -115,6 +115,9 @@ def resolve(*layers: Layer, stored: bool = False) -> RunConfig:
     recipe = {} if stored else _recipe(task)
     for_preset = recipe.pop("presets", {}).get(preset, {})
     algo = str(merge(recipe, for_preset, given).get("algo", "ppo")).lower()
+    if isinstance(given.get("curriculum"), dict) and "start" in given["curriculum"]:  # Merging could not drop a ramp.
+        for tuned in recipe, for_preset:
+            tuned.get("curriculum", {}).pop("start", None)
     stack: list[Layer] = [recipe, {"env": task.presets[preset]}, for_preset]
     for layer in layers:
         stack.append({key: value for key, value in layer.items() if key != "steps"})

@@ -16,7 +16,7 @@ S = TypeVar("S", bound=Settings)
 class Curriculum(Settings):
     start: dict[str, Any] = Field(default_factory=dict)
     """The first value of each setting that ramps, as in `--curriculum.start.env.people 0`. Its last value is the
-    run's own."""
+    run's own. What you give takes the place of a recipe's, and `{}` turns that off."""
     stages: int = Field(8, ge=1, le=1000)
     """Even steps from the first values to the last."""
     until: float = Field(0.6, gt=0, lt=1)
@@ -42,7 +42,8 @@ class Ramp:
 
     def __init__(self, curriculum: Curriculum, env: TaskConfig, algo: str, learner: LearnerConfig) -> None:
         self._stages, self._env, self._algo, self._learner = curriculum.stages, env, algo, learner
-        given = flatten(curriculum.start)
+        self._other = "sac" if algo == "ppo" else "ppo"  # A recipe may serve either learner.
+        given = {name: value for name, value in flatten(curriculum.start).items() if not is_within(name, self._other)}
         last = flatten({"env": env.model_dump(mode="json"), algo: learner.model_dump(mode="json")})
         self.last = {name: self._last_value(name, last) for name in given}
         for name, value in given.items():
@@ -104,6 +105,7 @@ class Ramp:
         ends = [self.settings(stage)[0].unused() for stage in (0, self._stages)]
         idle = {f"env.{name}": reason for name, reason in ends[1].items() if name in ends[0]}
         idle |= {name: f"{name} ends at {last} too" for name, last in self.last.items() if last == self.first[name]}
+        idle[self._other] = f"the learner is {self._algo}"
         return {f"curriculum.start.{name}": reason for name, reason in idle.items()}
 
 

@@ -1,5 +1,6 @@
 """Any Gymnasium environment as a simulator, so that every verb works on it."""
 
+import multiprocessing
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -60,7 +61,7 @@ class GymSimulator(Simulator[GymConfig]):
         self._places = [(share, index) for share, size in enumerate(self._sizes) for index in range(size)]
 
     def _processes(self) -> int:
-        if self.split != "train":
+        if self.split != "train" or multiprocessing.current_process().daemon:  # A `Pool` worker may have no children.
             return 1
         entry = gymnasium.spec(self.config.id).entry_point
         importable = isinstance(entry, str) and not entry.startswith("__main__")

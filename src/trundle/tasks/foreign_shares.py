@@ -1,8 +1,7 @@
 """Some of a batch's Gymnasium environments, in this process or in a worker. A worker loads no Numba."""
 
-import atexit
 import contextlib
-import multiprocessing
+import multiprocessing.util
 import signal
 import traceback
 from collections.abc import Callable, Sequence
@@ -72,7 +71,8 @@ class Worker:
         self._process = context.Process(target=_serve, args=(CloudpickleWrapper(make), count, theirs))
         with theirs, spawning(threads=1):
             self._process.start()
-        atexit.register(self.close)  # Or Python would wait for it at the exit.
+        # Also when it is dropped, and before Python waits for its children at the exit.
+        self.close = multiprocessing.util.Finalize(self, _stop, (self._pipe, self._process), exitpriority=0)
 
     def order(self, verb: str, orders: Orders) -> None:
         with contextlib.suppress(ConnectionError):  # `collect` says why.
@@ -90,8 +90,8 @@ class Worker:
             )
         return answer
 
-    def close(self) -> None:
-        atexit.unregister(self.close)
-        self._pipe.close()
-        self._process.join(timeout=10)
-        self._process.kill()
+
+def _stop(pipe: Any, process: Any) -> None:
+    pipe.close()
+    process.join(timeout=10)
+    process.kill()

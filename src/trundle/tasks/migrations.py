@@ -43,7 +43,9 @@ def without_deleted(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 def migrate_config(tables: Mapping[str, Any]) -> dict[str, Any]:
     """All of a run's settings, from version 1."""
-    tables = without_deleted(tables)
+    tables = without_deleted(tables) | {"curriculum": {"start": {}}}
+    if isinstance(tables.get("ppo"), Mapping):
+        tables["ppo"] = {"memory": 0, **tables["ppo"]}
     if not isinstance(tables.get("env"), Mapping):
         return tables
     task = str(tables.get("task")).lower()

@@ -22,8 +22,9 @@ def write_comparison(path: Path, trials: Sequence[Trial], comparison: Comparison
         comparison=comparison,
         scores=scores,
         judged=has_success(scores[0].task, sum(score.outcomes["success"] for score in scores)),
+        endings=list(dict.fromkeys(episode.outcome for score in scores for episode in score.failures)),
         circumstances=list(dict.fromkeys(name for score in scores for name in score.circumstances)),
-        figures=list(dict.fromkeys(name for score in scores for name in score.figures)),
+        figures=list(dict.fromkeys(name for score in scores for name, value in score.figures.items() if value)),
         groups=[
             (
                 [trial.name for trial, won in zip(trials, kind, strict=True) if won],

@@ -75,7 +75,7 @@ def sweep(
     with locked(path):
         results = (_search if plan.search else _grid)(plan, path, execute, on_result, files)
     failures = {result.job.name: result.error for result in results if result.error}
-    if not (plan.search and results[0].status == "finished"):
+    if not (plan.search and all(result.status == "finished" for result in results[: len(plan.seeds)])):
         return Sweep(path, *files, failures)
     best = results[0].job
     return Sweep(path, *files, failures, best.folder.path, {name: best.cell[name] for name in plan.search.axes()})

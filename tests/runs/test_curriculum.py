@@ -42,7 +42,7 @@ def test_stages_run_evenly_from_the_first_values_to_the_last():
     given = {"env": {"people": 7, "robot": {"delay": [0.1, 0.5]}}, "ppo": {"entropy": 0}}
     config = resolve({"task": "navigate", "preset": "turtlebot4", "curriculum": {"start": start, "stages": 4}}, given)
     envs, learners = zip(*map(config.ramp().settings, range(5)), strict=True)
-    assert [env.people for env in envs] == [0, 2, 4, 5, 7]
+    assert [env.people for env in envs] == [(count, count) for count in (0, 2, 4, 5, 7)]
     assert np.allclose([env.robot.delay for env in envs], [(0.1, most) for most in (0.1, 0.2, 0.3, 0.4, 0.5)])
     assert [learner.entropy for learner in learners] == pytest.approx([0.02, 0.015, 0.01, 0.005, 0])
     assert (envs[-1], learners[-1]) == (config.env, config.ppo)
@@ -98,7 +98,7 @@ def test_a_resume_is_exact_though_arrays_change_their_sizes(algo, pace, small, o
     curriculum = {"start": {"env.people": 0, f"{algo}.gamma": 0.9}, "stages": 4, "until": 0.8, **pace}
     settings = small(task="navigate", algo=algo, env=env, curriculum=curriculum, validation={"episodes": 0, "times": 6})
     trundle.train(out=tmp_path / "whole", **settings)
-    assert len(set(column(tmp_path / "whole", "curriculum/env.people"))) > 2
+    assert len(set(column(tmp_path / "whole", "curriculum/env.people.1"))) > 2
 
     def crash(progress):
         if progress.saved:
@@ -117,8 +117,8 @@ def test_a_resume_is_exact_though_arrays_change_their_sizes(algo, pace, small, o
         ("start.env.peeple 0", "did you mean 'env.people'"),
         ("start.env.world 1", "env.world cannot ramp, as its value, 'classic', is no number"),
         ("start.env.people true", "env.people cannot ramp, as its first value, True, is no number"),
-        ("start.env.people -1", "In stage 0 of the curriculum: Setting env.people cannot be -1"),
-        ("start.env.people 0", "no effect, as env.people ends at 0 too"),
+        ("start.env.people -1", "In stage 0 of the curriculum: Setting env.people is wrong"),
+        ("start.env.people 0", "no effect, as env.people ends at [0, 0] too"),
         ("start.env.people_speed 0.1", "no effect, as people is 0"),
         ("start.env.weights 1", "is a group; name a setting in it, such as env.weights.progress"),
         ("start.env.min_distance 1", "has no last value; set env.min_distance too"),

@@ -12,6 +12,7 @@ from trundle.deploy.scan import Scanner, Sweep
 _SURE = 0.8  # Of `range_max`. Farther things come and go.
 _NEARBY_M = 3.0
 _WIDE = SECTORS // 8
+_EDGE = 8  # Sectors. Someone this near the edge of the field may have walked out of it since the last scan.
 _AHEAD = np.arange(-SECTORS // 24, SECTORS // 24) + SECTORS // 2
 
 
@@ -48,7 +49,7 @@ class Blindness:
         distance = np.hypot(x, y)
         sector = np.floor(((np.arctan2(y, x) - heading) / math.tau + 0.5) * SECTORS).astype(np.intp) % SECTORS
         gone = (sweep.kind == EMPTY) | (sweep.kind == TOO_CLOSE)
-        inside = np.roll(self._scanner.field, 2) & np.roll(self._scanner.field, -2)
+        inside = np.all([np.roll(self._scanner.field, shift) for shift in range(-_EDGE, _EDGE + 1, 2)], axis=0)
         lost = (gone & inside)[sector] & (distance > ranges[0] + 0.03) & (distance < _SURE * ranges[1])
         if not anything and (np.count_nonzero(lost) >= _WIDE or (distance[lost] < _NEARBY_M).any()):
             self._missing, self._needed = np.ones(SECTORS, bool), 1

@@ -8,13 +8,14 @@ from typing import Any
 
 from trundle.robots.spec import RobotSpec
 from trundle.sensors.spec import LidarSpec
+from trundle.tasks.follow.person.senses import Following
 from trundle.tasks.follow.senses import Tracking, paper_scanner, paper_vehicle
 from trundle.tasks.migrations import from_version_1
 from trundle.tasks.navigate.senses import Guidance
 
 FORMAT = "trundle-policy/2"
 _FIRST_FORMAT = "trundle-policy/1"
-_SECTIONS = {"robot": RobotSpec, "lidar": LidarSpec, "guidance": Guidance, "tracking": Tracking}
+_SECTIONS = {"robot": RobotSpec, "lidar": LidarSpec, "guidance": Guidance, "tracking": Tracking, "following": Following}
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Card:
     """The settings of the `sensors.extras` that are on."""
     guidance: Guidance | None = None
     tracking: Tracking | None = None
-    """For `navigate`, and for `follow`."""
+    following: Following | None = None
+    """For `navigate`; for `follow`; and for `follow` behind a person."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The task's config, from which `eval` makes its worlds."""
     metadata: Mapping[str, Any] = field(default_factory=dict)

@@ -82,6 +82,8 @@ def _dodge(
 
 
 def _commands(simulator: FollowSimulator) -> Array:
+    if not isinstance(simulator, FollowSimulator):
+        raise UserError("Behind a person, the baseline of follow is baseline:mppi; give that.")
     if simulator.config.sensors != "full":
         raise UserError("The baselines of follow read the full sensors; leave --env.sensors out.")
     return np.zeros((simulator.num_worlds, 2))

@@ -13,6 +13,8 @@ from trundle.robots.config import Robot
 from trundle.robots.spec import RobotSpec
 from trundle.sensors.config import Extras, Lidar
 from trundle.sensors.spec import LidarSpec
+from trundle.tasks.follow.person.config import PRESET as PERSON
+from trundle.tasks.follow.person.config import PersonConfig
 from trundle.tasks.follow.senses import paper_scanner, paper_vehicle
 from trundle.tasks.robots import JACKAL
 from trundle.tasks.task import Split, Task, TaskConfig
@@ -307,8 +309,8 @@ class FollowConfig(TaskConfig, MapSettings):
         return self
 
     @classmethod
-    def variant(cls, given: Layer) -> type["FollowConfig"]:
-        return RobotFollowConfig if "robot" in given else FollowConfig
+    def variant(cls, given: Layer) -> type[TaskConfig]:
+        return PersonConfig if "person" in given else RobotFollowConfig if "robot" in given else FollowConfig
 
     def vehicle(self) -> RobotSpec:
         return paper_vehicle(self.model_dump(include={"follower", "faults"}))
@@ -393,6 +395,12 @@ class RobotFollowConfig(FollowConfig):
         return super().seconds * (1.0 if given else max(Leader().max_speed / self.leader.max_speed, 1.0))
 
 
+def _simulator(config: TaskConfig) -> str:
+    if isinstance(config, PersonConfig):
+        return "trundle.tasks.follow.person.simulator:PersonSimulator"
+    return "trundle.tasks.follow.simulator:FollowSimulator"
+
+
 _IN_THE_FIELD = {
     "movers": {"count": 3},
     "faults": {"line_of_sight": True, "leader_noise": 0.1, "missed": 0.1, "drift": 0.02},
@@ -408,7 +416,12 @@ TASK = Task(
         "field": merge(_IN_THE_FIELD, {"bodies": "rectangles", "guard": True, "faults": {"lag": (0.0, 0.5)}}),
         "turtlebot4": merge(_IN_THE_FIELD, {"robot": {}, "movers": {"speed": (0.05, 0.15)}}),
         "jackal": merge(_IN_THE_FIELD, JACKAL),
+        "person": PERSON,
     },
-    "trundle.tasks.follow.simulator:FollowSimulator",
-    {"pursuit": "trundle.tasks.follow.baselines:pursuit", "dwa": "trundle.tasks.follow.baselines:dwa"},
+    _simulator,
+    {
+        "pursuit": "trundle.tasks.follow.baselines:pursuit",
+        "dwa": "trundle.tasks.follow.baselines:dwa",
+        "mppi": "trundle.tasks.follow.person.baseline:follower",
+    },
 )

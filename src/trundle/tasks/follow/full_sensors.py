@@ -97,7 +97,7 @@ def read(
         if world.steps == 0:
             memory.points = 0
         sighting = to_frame(world.sighting[0] - follower.x, world.sighting[1] - follower.y, follower.cos, follower.sin)
-        dt = senses.remember(memory, params.tracking, time, odometry, world.seen != 0, sighting)
+        dt = senses.remember(memory, params.tracking.leader_noise, time, odometry, world.seen != 0, sighting)
         senses.observe(
             memory, params.tracking, dt, odometry, (odometry[3], odometry[4]), world.action, ranges, obs[index]
         )

@@ -13,7 +13,7 @@ import numpy as np
 
 from trundle.core.geometry import clip, norm, to_frame
 from trundle.core.layout import Layout, Part, vectors
-from trundle.core.portable import Array, portable
+from trundle.core.portable import Array, Numbers, portable
 from trundle.core.records import Record, array
 from trundle.robots.spec import RobotSpec
 from trundle.sensors.extras import parts as extra_parts
@@ -145,13 +145,13 @@ def _lay_track(memory: Memory) -> None:
 
 
 @portable
-def _filter(memory: Memory, dt: float, seen: bool, x: float, y: float, variance: float) -> None:
+def _filter(memory: Memory, dt: float, seen: bool, x: float, y: float, variance: float, wander: float) -> None:
     """A Kalman filter for constant velocity. A leader that stays unseen is taken to slow to a stop."""
     memory.x += memory.vx * dt
     memory.y += memory.vy * dt
-    memory.position_variance += dt * (2.0 * memory.covariance + dt * (memory.speed_variance + _WANDER * dt / 3.0))
-    memory.covariance += dt * (memory.speed_variance + 0.5 * _WANDER * dt)
-    memory.speed_variance += _WANDER * dt
+    memory.position_variance += dt * (2.0 * memory.covariance + dt * (memory.speed_variance + wander * dt / 3.0))
+    memory.covariance += dt * (memory.speed_variance + 0.5 * wander * dt)
+    memory.speed_variance += wander * dt
     memory.unseen = 0.0 if seen else memory.unseen + dt
     if seen:
         total = memory.position_variance + variance
@@ -168,14 +168,21 @@ def _filter(memory: Memory, dt: float, seen: bool, x: float, y: float, variance:
 
 @portable
 def remember(
-    memory: Memory, tracking: Tracking, time: float, pose: Array, seen: bool, sighting: tuple[float, float]
+    memory: Memory,
+    noise: float,
+    time: float,
+    pose: Numbers,
+    seen: bool,
+    sighting: tuple[float, float],
+    wander: float = _WANDER,
 ) -> float:
     """Take in a reading, and return the seconds since the last. The first must have the leader in sight.
 
-    `pose` is the odometry's x, y and heading; `sighting` is the leader's (forward, left) from the follower.
+    `pose` is the odometry's x, y and heading; `sighting` is the leader's (forward, left) from the follower, good
+    to `noise` metres.
     """
     x, y = to_frame(sighting[0], sighting[1], math.cos(pose[2]), -math.sin(pose[2]))
-    variance = max(tracking.leader_noise, 0.01) ** 2
+    variance = max(noise, 0.01) ** 2
     if memory.points == 0:
         memory.x, memory.y, memory.time, memory.points = pose[0] + x, pose[1] + y, time, 1
         memory.cos, memory.sin = x / (norm(x, y) + 1e-9), y / (norm(x, y) + 1e-9)
@@ -183,9 +190,9 @@ def remember(
         memory.position_variance, memory.speed_variance = variance, 0.05
         memory.track[0, 0], memory.track[0, 1] = pose[0], pose[1]
     dt, memory.time = time - memory.time, time
-    _filter(memory, dt, seen, pose[0] + x, pose[1] + y, variance)
+    _filter(memory, dt, seen, pose[0] + x, pose[1] + y, variance, wander)
     speed = norm(memory.vx, memory.vy)
-    if speed > 0.05 + tracking.leader_noise:
+    if speed > 0.05 + noise:
         memory.cos, memory.sin = memory.vx / speed, memory.vy / speed
     if seen:
         _lay_track(memory)

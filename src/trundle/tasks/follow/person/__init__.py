@@ -1,0 +1,1 @@
+"""Follow a walking person, alone or through a crowd, with any robot."""

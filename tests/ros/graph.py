@@ -1,4 +1,4 @@
-"""A simulated TurtleBot 4 on a real ROS 2 graph, with `trundle ros navigate` in a process of its own."""
+"""A simulated TurtleBot 4 on a real ROS 2 graph, with a node of `trundle ros` in a process of its own."""
 
 import array
 import math
@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from typing import ClassVar
 
 import numpy as np
 import rclpy
@@ -24,7 +25,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Header
+from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
+from visualization_msgs.msg import MarkerArray
 
 TICK_S = 0.12
 LIMIT_S = 60  # Of the wall clock, for what should take milliseconds.
@@ -39,14 +42,22 @@ def turned(yaw):
 class Graph:
     """The robot's true pose is in `map`. In `simulated` time it is the clock, and each tick waits for the node."""
 
+    verb, body, tick_s = "navigate", "turtlebot4", TICK_S
+    topics: ClassVar = {
+        "map": (OccupancyGrid, LATCHED),
+        "keepout_filter_mask": (OccupancyGrid, LATCHED),
+        "goal_pose": (PoseStamped, 1),
+        "plan": (Path, 1),
+    }
+
     def __init__(self, obstacles, *arguments, namespace="", stamped=False, simulated=True, prelude="", scan="scan"):
-        self.robot = Rig("turtlebot4", obstacles, beams=720)
+        self.robot = Rig(self.body, obstacles, beams=720)
         self.robot.now = 100.0 if simulated else time.time()
         self.commands, self.statuses, self.routes, self.scanning = [], [], [], True
         self.latencies, self._scanned = [], 0.0
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         program = f"import sys; {prelude}\nfrom trundle.cli.main import main; sys.exit(main())"
-        words = ["ros", "navigate", *arguments, "--ros-args", "-p", f"use_sim_time:={simulated}"]
+        words = ["ros", self.verb, *arguments, "--ros-args", "-p", f"use_sim_time:={simulated}"]
         words += ["-r", f"__ns:=/{namespace}", "-r", f"scan:={scan}"]
         self.process = subprocess.Popen([sys.executable, "-c", program, *words], stderr=self._log)
         rclpy.init()
@@ -55,12 +66,9 @@ class Graph:
         topics = {
             "/tf": (TFMessage, 100),
             "/tf_static": (TFMessage, LATCHED),
-            "map": (OccupancyGrid, LATCHED),
-            "keepout_filter_mask": (OccupancyGrid, LATCHED),
             "odom": (Odometry, qos_profile_sensor_data),
             "scan": (LaserScan, qos_profile_sensor_data),
-            "goal_pose": (PoseStamped, 1),
-            "plan": (Path, 1),
+            **self.topics,
         } | ({"/clock": (Clock, 1)} if simulated else {})
         self._out = {
             name: self.node.create_publisher(kind, scan if name == "scan" else name, qos)
@@ -69,7 +77,7 @@ class Graph:
         self._wheels = self.node.create_subscription(TwistStamped if stamped else Twist, "cmd_vel", self._obey, 10)
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._note, 100)
         self.node.create_subscription(Path, "route", self.routes.append, 1)
-        self._ping = self.node.create_client(GetParameters, "trundle_navigate/get_parameters")
+        self._ping = self.node.create_client(GetParameters, f"trundle_{self.verb}/get_parameters")
         self._action = ActionClient(self.node, FollowPath, "follow_path")
 
     def connect(self):
@@ -159,7 +167,7 @@ class Graph:
         self.robot.obey(self.commands[-1] if self.commands else (0, 0), seconds)
 
     def tick(self):
-        self.move(TICK_S)
+        self.move(self.tick_s)
         self._out["/clock"].publish(Clock(clock=self.header("").stamp))
         self.send_odometry()
         if self.scanning:
@@ -170,7 +178,7 @@ class Graph:
     def run(self, seconds, until=None):
         """For `seconds` of the robot's clock, in which `until`, a status or a condition, must come true."""
         reached = until if callable(until) else lambda: self.status == until
-        for _ in range(round(seconds / TICK_S)):
+        for _ in range(round(seconds / self.tick_s)):
             self.tick()
             if reached():
                 return
@@ -198,3 +206,28 @@ class Graph:
     def errors(self, x, y, heading):
         """Metres and radians from a pose."""
         return math.dist(self.robot.pose[:2], (x, y)), abs(math.remainder(self.robot.pose[2] - heading, math.tau))
+
+
+class FollowGraph(Graph):
+    """A Jackal, and `people` who are discs: each is a place and a velocity, as complex numbers."""
+
+    verb, body, tick_s = "follow", "barn", 0.1
+    topics: ClassVar = {"leader_pose": (PoseStamped, qos_profile_sensor_data)}
+
+    def __init__(self, obstacles, *arguments, **options):
+        super().__init__(obstacles, *arguments, "--ros-args", "-p", "robot:=jackal", "--", **options)
+        self.robot.field, self.robot.mount, self.robot.angles = math.tau, -0.04, np.radians(np.arange(-180, 180, 0.5))
+        self.people, self.markers, self._walls = [], [], obstacles
+        self.node.create_subscription(MarkerArray, "people", self.markers.append, 1)
+
+    def move(self, seconds):
+        self.people = [[place + seconds * velocity, velocity] for place, velocity in self.people]
+        discs = [shapely.Point(place.real, place.imag).buffer(0.25, 8) for place, _ in self.people]
+        self.robot.place(*self._walls, *discs)
+        super().move(seconds)
+
+    def call(self, name):
+        client = self.node.create_client(Trigger, f"trundle_follow/{name}")
+        self.wait(client.service_is_ready)
+        self.wait((answer := client.call_async(Trigger.Request())).done)
+        return answer.result()

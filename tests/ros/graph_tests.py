@@ -1,5 +1,6 @@
 """The node on a real graph. `make test-ros` runs these; the file's name keeps them from a plain pytest."""
 
+import cmath
 import signal
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import sys
 import pytest
 from action_msgs.msg import GoalStatus
 from diagnostic_msgs.msg import DiagnosticStatus
-from ros.graph import LIMIT_S, Graph
+from ros.graph import LIMIT_S, ODOM_IN_MAP, FollowGraph, Graph
 from shapely import Point, box
 
 ROOM = box(-4, -4, 4, 4).difference(box(-3.5, -3.5, 3.5, 3.5))
@@ -18,8 +19,8 @@ STOP = (0, 0)
 def start():
     graphs = []
 
-    def start(*arguments, obstacles=(ROOM,), mounted=True, **options):
-        graphs.append(graph := Graph(obstacles, *arguments, **options))
+    def start(*arguments, obstacles=(ROOM,), mounted=True, kind=Graph, **options):
+        graphs.append(graph := kind(obstacles, *arguments, **options))
         if mounted:  # Before the node is up, so that it hears only if it asks for what was latched.
             graph.send_mount()
         graph.connect()
@@ -167,3 +168,31 @@ def test_a_wrong_argument_is_one_sentence(words, cause):
     command = [sys.executable, "-m", "trundle", "ros", "navigate", "--ros-args", *words]
     done = subprocess.run(command, capture_output=True, text=True, timeout=LIMIT_S, check=False)
     assert done.returncode == 2 and cause in done.stderr.splitlines()[-1] and "Traceback" not in done.stderr
+
+
+def test_follow_locks_on_by_its_service_shows_markers_and_stops(start):
+    graph = start(kind=FollowGraph, obstacles=(box(-3, -4, 11, 4).difference(box(-2.5, -3.5, 10.5, 3.5)),))
+    assert not (refusal := graph.call("start")).success and "nobody" in refusal.message
+    graph.people = [[1.5, 0], [2 - 3j, 0.8j]]
+    graph.run(1)
+    assert not graph.commands and graph.call("start").success
+    graph.people[0][1] = 1.0
+    graph.run(6)
+    assert graph.status == "following" and 1.0 < 7.5 - graph.robot.pose[0] < 2.8 and graph.robot.closest > 0
+    (leader,) = [marker for marker in graph.markers[-1].markers if marker.ns == "leader"]
+    place = complex(leader.pose.position.x, leader.pose.position.y) * cmath.exp(1j * ODOM_IN_MAP[2])
+    assert leader.header.frame_id == "odom" and abs(place + complex(*ODOM_IN_MAP[:2]) - 7.5) < 0.3
+    graph.call("stop")
+    graph.run(1)
+    assert graph.status == "no leader" and graph.commands[-1] == STOP
+
+
+def test_follow_takes_a_tag_in_another_frame_and_stops_when_it_is_shut_down(start):
+    graph = start(kind=FollowGraph)
+    graph.people = [[2.5 + 1j, 0.2j]]
+    for _ in range(15):
+        graph.send("leader_pose", graph.pose(graph.people[0][0].real, graph.people[0][0].imag))
+        graph.tick()
+    assert graph.status == "following" and graph.robot.pose[0] > 0.2
+    graph.process.send_signal(signal.SIGTERM)
+    graph.wait(lambda: graph.commands[-1] == STOP and graph.process.poll() == 0)

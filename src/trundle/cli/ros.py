@@ -1,6 +1,7 @@
 """`trundle ros`. It runs on a robot's light install, so it imports nothing that the other verbs share."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 from trundle.core.errors import UserError
@@ -8,15 +9,15 @@ from trundle.deploy import ros2
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "trundle ros navigate [--policy POLICY] [--ros-args ...]\n       trundle ros launch-file"
+    parser.usage = "trundle ros navigate|follow [--policy POLICY] [--ros-args ...]\n       trundle ros launch-file"
     parser.add_argument(
         "what",
         type=str.lower,
-        choices=("navigate", "launch-file"),
-        help="run the node, or print the path of the launch file that puts it under Nav2",
+        choices=("navigate", "follow", "launch-file"),
+        help="run a node, or print the path of the launch file that puts navigate under Nav2",
     )
     parser.add_argument(
-        "--policy", help="a run folder, an .onnx file or pretrained:NAME (default pretrained:turtlebot4)"
+        "--policy", help="a run folder, an .onnx file or pretrained:NAME (default: turtlebot4, or follow-person)"
     )
     parser.epilog = "Parameters and remappings follow --ros-args, as in `--ros-args -p use_sim_time:=true`."
 
@@ -32,9 +33,15 @@ def run(args: argparse.Namespace) -> None:
         return
     try:
         from trundle.deploy.ros2 import node
+
+        make: Callable[[str | None], node.DriverNode]
+        if args.what == "follow":
+            from trundle.deploy.ros2.follow_node import FollowNode as make
+        else:
+            from trundle.deploy.ros2.navigate_node import NavigateNode as make
     except ImportError as error:
         raise UserError(
             f"The node cannot import {error.name}; source ROS 2's setup.bash, and install trundle, numpy and "
             "onnxruntime in a venv made by ROS's own Python with --system-site-packages."
         ) from None
-    node.run(args.policy, args.ros_arguments)
+    node.run(lambda: make(args.policy), args.ros_arguments)

@@ -14,7 +14,7 @@ from trundle.robots.spec import RobotSpec
 from trundle.tasks.robots import JACKAL
 
 _NAMED: dict[str, Any] = {"jackal": JACKAL}
-_NEEDED = ("footprint", "max_speed", "reverse_speed", "max_turn", "acceleration", "turn_acceleration")
+NEEDED = ("footprint", "max_speed", "reverse_speed", "max_turn", "acceleration", "turn_acceleration")
 _SPANS = ("delay", "gain", "odometry_noise", "pose_noise", "skid")
 
 
@@ -28,12 +28,12 @@ def with_robot(card: Card, robot: str | Mapping[str, Any], ranges: Mapping[str, 
     else:
         lidar = card.lidar
     given = {key: _numbers(key, value) for key, value in dict(robot).items()}
-    if missing := [key for key in _NEEDED if key not in given]:
+    if missing := [key for key in NEEDED if key not in given]:
         raise UserError(
             f"The robot has no {', '.join(missing)}; give its whole body and limits, in metres and seconds."
         )
     footprint = given["footprint"]
-    limits = {key: min(given[key][0], ranges[key][1]) for key in _NEEDED[1:]}
+    limits = {key: min(given[key][0], ranges[key][1]) for key in NEEDED[1:]}
     sizes = {"length": footprint[0], "width": footprint[-1], **limits}
     if outside := [key for key, value in sizes.items() if not ranges[key][0] <= value <= ranges[key][1]]:
         trained = ", ".join(f"{key} {ranges[key][0]:g} to {ranges[key][1]:g}" for key in outside)
@@ -43,8 +43,8 @@ def with_robot(card: Card, robot: str | Mapping[str, Any], ranges: Mapping[str, 
 
 
 def _numbers(key: str, value: Any) -> tuple[float, ...]:
-    if key not in (*_NEEDED, *_SPANS):
-        raise unknown("setting of the robot", key, (*_NEEDED, *_SPANS))
+    if key not in (*NEEDED, *_SPANS):
+        raise unknown("setting of the robot", key, (*NEEDED, *_SPANS))
     try:
         numbers = tuple(np.asarray(value, float).ravel().tolist())
     except (TypeError, ValueError):

@@ -19,7 +19,7 @@ from trundle.deploy.odometer import Odometer, Pose
 from trundle.deploy.policy import Policy
 from trundle.deploy.scan import Scanner, Sweep
 from trundle.robots.commands import Motion
-from trundle.robots.spec import to_command
+from trundle.robots.spec import RobotSpec, to_command
 from trundle.sensors import extras
 
 _BLOCKED_S, _FREE_S = 3.0, 0.5
@@ -61,6 +61,11 @@ class LidarPilot:
     def delay(self) -> float:
         """The seconds that a command is taken to need to reach the wheels."""
         return self._odometer.delay
+
+    @property
+    def robot(self) -> RobotSpec:
+        """The body and limits that it guards."""
+        return self._robot
 
     @property
     def reach(self) -> float:

@@ -9,7 +9,7 @@ import pytest
 from trundle.core import records
 from trundle.core.geometry import compose, relative
 from trundle.core.jit import kernel
-from trundle.deploy.people import PeopleTracker
+from trundle.deploy.people import PeopleTracker, Scan
 from trundle.sensors.people import state, tracker
 from trundle.sensors.people.tracks import SLOTS, is_person
 
@@ -176,3 +176,21 @@ def test_a_kernel_and_plain_python_agree(scene):
 def test_it_runs_without_numba():
     program = "import sys, trundle.deploy.leader, trundle.deploy.track_bag; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_no_scan_however_wild_gives_an_error_or_a_track_that_is_not_finite():
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        found, time, beams = PeopleTracker(random.random() < 0.5), 0.0, random.choice([9, 30, 361, 2000])
+        step = random.choice([-1, 1]) * min(random.choice([0.3, 4.7, math.tau, 7.0]) / beams, 0.19)
+        limits = random.choice([0.0, 0.1]), random.choice([0.5, 8.0, math.inf])
+        for _ in range(8):
+            time += random.choice([1e-6, 0.1, 0.1, 1.9])
+            ranges = np.repeat(random.choice([0.02, 1, 1, 5, 1e30]) * random.random(beams), random.integers(1, 20))[
+                :beams
+            ]
+            ranges[random.random(beams) < random.random() ** 3] = random.choice([np.nan, np.inf, -np.inf, 0, -1])
+            pose = None if random.random() < 0.5 else random.normal(0, 0.1, 3)
+            tracks = found.update(Scan(time, random.choice([-3.0, 0.0]), step, *limits, ranges), pose)
+            assert np.isfinite([tracks.x, tracks.y, tracks.vx, tracks.vy, tracks.radius]).all()

@@ -1,1 +1,1 @@
-"""ROS 2 nodes. Only `node`, `wheels` and `action` import ROS; the rest runs anywhere."""
+"""ROS 2 nodes. Only the `node` modules, `wheels` and `action` import ROS; the rest runs anywhere."""

@@ -10,7 +10,7 @@ settings.load_profile("seeded")
 
 KERNELS = {
     "follow": ("follow", "test_cli"),
-    "navigate": ("navigate", "occupancy", "shapes", "dwa", "ros2"),
+    "navigate": ("navigate", "occupancy", "shapes", "dwa", "mppi", "crowds", "ros2"),
     "lane": ("lane", "donkey", "camera", "detect"),
     "waypoints": ("waypoints", "compat", "runs/"),
 }

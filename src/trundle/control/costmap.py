@@ -44,6 +44,12 @@ def clamp(value: f32, low: f32, high: f32) -> f32:
 
 
 @device
+def _unknown(count: int, cell: float) -> int:
+    """`count`, hidden from the compiler, which unrolls a short loop of known length and then cannot vectorise it."""
+    return count - (cell < 0.0)
+
+
+@device
 def cell_at(x: f32, y: f32, scale: f32) -> np.uint32:
     """An index into `squares`, for `scale` cells in a metre."""
     column = np.int32(clamp(x * scale + f32(_COLUMN), f32(0), f32(CELLS - 1)))
@@ -56,6 +62,7 @@ def mark(costmap: Costmap, points: Array, cell: float) -> None:
     for at in range(CELLS * CELLS):
         costmap.squares[at] = f32(1e6)
     last_u = last_v = -9.0
+    columns = _unknown(_STAMP, cell)
     for point in range(len(points)):
         u, v = points[point, 0] / cell + _COLUMN - 0.5, points[point, 1] / cell + _ROW - 0.5
         if not (0.0 < u < CELLS and 0.0 < v < CELLS) or (u - last_u) ** 2 + (v - last_v) ** 2 < 0.5:
@@ -66,23 +73,23 @@ def mark(costmap: Costmap, points: Array, cell: float) -> None:
             costmap.across[column] = (left + column - u) ** 2
         for row in range(low, low + _STAMP):
             up, first = f32((row - v) ** 2), np.uint64(row * CELLS + left)
-            for column in range(_STAMP):
+            for column in range(columns):
                 at = first + np.uint64(column)
                 costmap.squares[at] = least(costmap.across[column] + up, costmap.squares[at])
 
 
 @device
-def _sweep(costmap: Costmap, plane: int) -> None:
+def _sweep(costmap: Costmap, plane: int, columns: int) -> None:
     """Carry the least cost up the rows of one plane, and down again."""
     ways, tolls = costmap.ways, costmap.tolls
     for turn in range(2 * _COARSE):
         row, back = (turn, -_SIDE) if turn < _COARSE else (2 * _COARSE - 1 - turn, _SIDE)
         here = (plane * _SIDE + _PAD + row) * _SIDE + _PAD
         now, before, one, two = np.uint64(here), np.uint64(here + back - 1), np.uint64(1), np.uint64(2)
-        for column in range(_COARSE):
+        for column in range(columns):
             at, toll = before + np.uint64(column), tolls[now + np.uint64(column)]
             costmap.line[column] = least(ways[at + one] + toll, least(ways[at], ways[at + two]) + f32(1.4142) * toll)
-        for column in range(_COARSE):
+        for column in range(columns):
             ways[now + np.uint64(column)] = least(costmap.line[column], ways[now + np.uint64(column)])
 
 
@@ -129,7 +136,7 @@ def spread(costmap: Costmap, path: Array, cell: float, radius: float, comfort: f
         x, y = (column + 0.5 - 0.5 * _COLUMN) * size, (row + 0.5 - 0.5 * _ROW) * size
         ways[(_PAD + row) * _SIDE + _PAD + column] = detour * (norm(path[0, 0] - x, path[0, 1] - y) - beyond)
     for turn in range(2 * _ROUNDS):
-        _sweep(costmap, turn % 2)
+        _sweep(costmap, turn % 2, _unknown(_COARSE, cell))
         _transpose(ways, turn % 2)
 
 

@@ -10,6 +10,8 @@ from trundle.core.portable import Array
 
 _SPEEDS, _TURNS, _POSES = 6, 15, 10
 
+f32 = np.float32
+
 
 class Window(NamedTuple):
     """What the robot can do and what the controller cares for. Give every field as a float."""
@@ -35,15 +37,20 @@ class Window(NamedTuple):
 
 @device
 def _gap(points: Array, x: float, y: float, heading: float, window: Window) -> float:
-    """Distance from the body at a pose to the nearest point."""
-    cos, sin = math.cos(heading), math.sin(heading)
-    nearest = 1e18
-    for point in range(len(points)):
-        dx, dy = points[point, 0] - x, points[point, 1] - y
-        along = max(abs(cos * dx + sin * dy) - window.half_length, 0.0)
-        across = max(abs(cos * dy - sin * dx) - window.half_width, 0.0)
-        nearest = min(nearest, along * along + across * across)
-    return math.sqrt(nearest) - window.radius
+    """Distance from the body at a pose to the nearest of (2, n) float32 points."""
+    cos, sin, length, width = (
+        f32(math.cos(heading)),
+        f32(math.sin(heading)),
+        f32(window.half_length),
+        f32(window.half_width),
+    )
+    nearest = f32(1e18).view(np.int32)  # Squares order as their bits do, and only those vectorise.
+    for point in range(points.shape[1]):
+        dx, dy = points[0, point] - f32(x), points[1, point] - f32(y)
+        along, across = abs(cos * dx + sin * dy) - length, abs(cos * dy - sin * dx) - width
+        along, across = along if along > 0 else f32(0), across if across > 0 else f32(0)
+        nearest = np.int32(min(nearest, f32(along * along + across * across).view(np.int32)))
+    return math.sqrt(np.int32(nearest).view(np.float32)) - window.radius
 
 
 @device
@@ -82,11 +89,11 @@ def steer(
     """
     reach = max(window.max_speed, -window.min_speed) * window.horizon + window.comfort
     reach += math.hypot(window.half_length, window.half_width) + window.radius
-    near, count = np.empty((len(points), 2)), 0
+    near, count = np.full((2, len(points) + 32), 1e6, np.float32), 0
     for point in range(len(points)):
-        near[count, 0], near[count, 1] = points[point, 0], points[point, 1]
-        count += points[point, 0] ** 2 + points[point, 1] ** 2 < reach * reach
-    near = near[:count]
+        if points[point, 0] ** 2 + points[point, 1] ** 2 < reach * reach:
+            near[0, count], near[1, count], count = points[point, 0], points[point, 1], count + 1
+    near = near[:, : (count + 31) // 32 * 32].copy()  # Whole vectors.
     # A robot already inside its margin may still move, so long as it gets no closer.
     floor = min(_gap(near, 0.0, 0.0, 0.0, window) - 1e-6, 0.0)
     slowest = min(max(speed - window.speed_change, window.min_speed), window.max_speed)

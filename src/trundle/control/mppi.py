@@ -67,9 +67,12 @@ class Tuning(Record):
     person_collision: float = 30.0
     person_space: float = 0.5
     person: float = 5.0
-    """The same four, for a predicted person."""
+    person_haste: float = 0.2
+    """The same five, for a predicted person."""
     person_doubt: float = 0.2
     """Metres by which their space grows for each second ahead."""
+    person_delay: float = 0.1
+    """And for the caller to grow their radius by, for each second of delay."""
     follow: float = 2.0
     """For each metre from the distance to keep from a moving target."""
     face: float = 0.5
@@ -262,7 +265,7 @@ def _obstacle_critic(work: Work, params: Params, floor: f32, weight: float) -> N
 def _people_critic(work: Work, people: Array, params: Params, time: float, weight: float) -> None:
     tuning, robot = params.tuning, params.robot
     space, body = tuning.person_space + tuning.person_doubt * time, norm(robot.half_length, robot.half_width)
-    per_metre, margin = f32(1.0 / space), f32(tuning.person_margin)
+    per_metre, margin, haste = f32(1.0 / space), f32(tuning.person_margin), f32(tuning.person_haste)
     comfort, collision = f32(weight * tuning.person), f32(weight * tuning.person_collision)
     for row in range(len(people)):
         x, y = f32(people[row, 0] + time * people[row, 2]), f32(people[row, 1] + time * people[row, 3])
@@ -273,7 +276,9 @@ def _people_critic(work: Work, people: Array, params: Params, time: float, weigh
             dx, dy = work.x[k] - x, work.y[k] - y
             gap = np.sqrt(dx * dx + dy * dy) - radius
             near = f32(1) - least(gap * per_metre, f32(1))
-            work.cost[k] += work.going[k] * (comfort * near * near + (collision if gap < margin else f32(0)))
+            work.cost[k] += work.going[k] * (
+                comfort * near * near * (f32(1) + haste * abs(work.speed[k])) + (collision if gap < margin else f32(0))
+            )
 
 
 @device

@@ -1,6 +1,8 @@
 """`baseline:dwa`: the dynamic window on the same scans, odometry and subgoals that a policy gets."""
 
 import math
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,42 @@ from trundle.core.geometry import to_frame
 from trundle.core.jit import kernel
 from trundle.core.portable import Array
 from trundle.tasks.navigate import classic, senses
+from trundle.tasks.navigate.baseline_tuning import tuned
 from trundle.tasks.navigate.classic import CRASH_RANGE, ClassicSimulator
 from trundle.tasks.navigate.differential import DifferentialSimulator
 from trundle.tasks.navigate.episode import RUNNING
 from trundle.tasks.task import Driver
 
-_MAX_SPEED, _MAX_TURN = 1.0, 1.57
 _CLASSIC_HORIZON_S = 6.0  # Only 1.2 m at its full speed.
+_SHORTEST_ARC_M = 0.6  # A slow robot's horizon is longer, to cover this.
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """For the differential drive."""
+
+    top_speed: float = 0.8
+    top_turn: float = 0.6
+    reverse: float = 0.1
+    """Shares of the robot's limits that it uses."""
+    window: float = 0.25
+    """Seconds of acceleration that a command may be away from the present speeds; a step at least."""
+    horizon: float = 1.0
+    aim: float = 0.6
+    """How far along the path it aims, in `lookahead`s."""
+    margin: float = 0.06
+    """Metres. Inside the guard's own, the two would hold each other still."""
+    comfort: float = 0.4
+    clearance: float = 0.3
+    heading: float = 0.3
+    """As in `Window`."""
+
+
+def beam_rays(simulator: ClassicSimulator | DifferentialSimulator) -> Array:
+    """(beams, 4): each beam's origin and direction, in the robot's frame."""
+    x, y, yaw = simulator.mount
+    angles = simulator.scene.beams[2].astype(float) + yaw
+    return np.column_stack([np.full_like(angles, x), np.full_like(angles, y), np.cos(angles), np.sin(angles)])
 
 
 @kernel
@@ -61,10 +92,7 @@ def _commands(
     window: Window,
 ) -> Array:
     """(worlds, 2) speed and turn rate."""
-    batch, (x, y, yaw) = simulator.batch, simulator.mount
-    angles = simulator.scene.beams[2].astype(float) + yaw
-    rays = np.column_stack([np.full_like(angles, x), np.full_like(angles, y), np.cos(angles), np.sin(angles)])
-    commands = np.zeros((simulator.num_worlds, 2))
+    batch, rays, commands = simulator.batch, beam_rays(simulator), np.zeros((simulator.num_worlds, 2))
     threads.split(
         _steer_all,
         simulator.num_worlds,
@@ -75,21 +103,26 @@ def _commands(
     return commands
 
 
-def _drive_differential(simulator: Any) -> Array:
+def _drive_differential(tuning: Tuning, simulator: Any) -> Array:
     config, robot = simulator.config, simulator.config.robot.spec()
     half_length, half_width, radius = robot.body
+    seconds, top = max(tuning.window, config.dt), tuning.top_speed * robot.max_speed
     window = Window(
-        min_speed=0.0,
-        max_speed=min(robot.max_speed, _MAX_SPEED),
-        max_turn=min(robot.max_turn, _MAX_TURN),
-        speed_change=robot.acceleration * config.dt,
-        turn_change=robot.turn_acceleration * config.dt,
+        min_speed=-tuning.reverse * robot.reverse_speed,
+        max_speed=top,
+        max_turn=tuning.top_turn * robot.max_turn,
+        speed_change=robot.acceleration * seconds,
+        turn_change=robot.turn_acceleration * seconds,
         half_length=half_length,
         half_width=half_width,
-        radius=radius + 0.05,  # Outside the guard's margin, or the two would hold each other still.
+        radius=radius + tuning.margin,
+        horizon=max(tuning.horizon, _SHORTEST_ARC_M / top),
+        comfort=tuning.comfort,
+        clearance_weight=tuning.clearance,
+        heading_weight=tuning.heading,
     )
     sensed = simulator.rig.states["expected"], simulator.shifted, config.lidar.max_range
-    commands = _commands(simulator, *sensed, config.lookahead / 2, window)
+    commands = _commands(simulator, *sensed, config.lookahead * tuning.aim, window)
     return simulator.action_for(*commands.T)
 
 
@@ -118,5 +151,7 @@ def _drive_classic(simulator: Any) -> Array:
     return np.clip(np.column_stack([push, swerve]), -1.0, 1.0).astype(np.float32)
 
 
-def dwa(simulator: ClassicSimulator | DifferentialSimulator) -> Driver:
-    return _drive_classic if isinstance(simulator, ClassicSimulator) else _drive_differential
+def dwa(simulator: ClassicSimulator | DifferentialSimulator, tuning: Tuning | None = None) -> Driver:
+    if isinstance(simulator, ClassicSimulator):
+        return _drive_classic
+    return partial(_drive_differential, tuning or Tuning(**tuned("dwa")))

@@ -274,5 +274,9 @@ TASK = Task(
         ),
     },
     simulator=_simulator,
-    baselines={"dwa": "trundle.tasks.navigate.baseline:dwa"},
+    baselines={
+        "dwa": "trundle.tasks.navigate.baseline:dwa",
+        "mppi": "trundle.tasks.navigate.baseline_mppi:mppi",
+        "mppi-predict": "trundle.tasks.navigate.baseline_mppi:mppi_predict",
+    },
 )

@@ -69,6 +69,9 @@ def test_a_config_keeps_its_values_whatever_the_defaults_have_become(name, tmp_p
     folder, stored = with_config(name, tmp_path / "run"), flatten(read_toml(CONFIGS / name))
     gone = ("format", "unset", "env.drills", "ppo.optimiser", *OTHER_VEHICLES.get(stored.get("env.vehicle"), ()))
     stored = {key: value for key, value in stored.items() if not key.startswith(gone)}
+    if "env.people" in stored:  # Both are now ranges.
+        count, speed = stored["env.people"], stored["env.people_speed"]
+        stored |= {"env.people": [count, count], "env.people_speed": [speed / 3, speed]}
     for config in (folder.read_config(), resolve_resumed(folder), resolve_new(read_config(folder.config))):
         assert stored.items() <= flatten(config.model_dump(mode="json")).items()
     assert resolve_new({"init": str(folder.path)}).preset == stored["preset"]

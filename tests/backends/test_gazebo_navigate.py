@@ -118,6 +118,7 @@ def fake_install(folder, monkeypatch, script):
     [
         ("pretrained:barn", "Gazebo is not installed; run `micromamba create"),
         ("pretrained:waypoints", "only navigate"),
+        ("baseline:mppi --task follow --preset person", "no baseline"),
         ("pretrained:navigate", "robot with wheels"),
         ("pretrained:barn --env.guard false", "always guards"),
         ("pretrained:barn --gazebo.fricton 1", "did you mean 'gazebo.friction'"),

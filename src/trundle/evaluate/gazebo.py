@@ -6,13 +6,17 @@ from typing import Any
 
 from trundle.backends.gazebo.baseline import BaselinePilot
 from trundle.backends.gazebo.config import GazeboSettings, configure
+from trundle.backends.gazebo.follow import GazeboFollow
 from trundle.backends.gazebo.process import find_gazebo
 from trundle.backends.gazebo.simulator import GazeboSimulator
 from trundle.core.errors import UserError
 from trundle.core.settings import Layer, merge
+from trundle.deploy.follow import FollowPilot
 from trundle.deploy.navigate import NavigatePilot
+from trundle.deploy.own_robot import NEEDED
 from trundle.evaluate.trial import Trial
 from trundle.tasks.config_files import read_tables
+from trundle.tasks.follow.person.config import PersonConfig
 from trundle.tasks.navigate.config import DifferentialConfig
 from trundle.tasks.simulator import Simulator
 from trundle.tasks.task import Driver
@@ -43,11 +47,35 @@ class GazeboTrial(Trial):
         return f"{self.own.replay_command(episode)}  # the same world, in trundle's own simulator"
 
 
-def in_gazebo(trial: Trial, settings: Layer, file: str | Path | None = None) -> GazeboTrial:
+@dataclass(frozen=True, kw_only=True)
+class GazeboFollowTrial(Trial):
+    config: PersonConfig
+    settings: GazeboSettings
+    own: Trial
+
+    def simulator(self, num_worlds: int) -> GazeboFollow:
+        self.own.simulator(1).close()
+        return GazeboFollow(self.config, self.settings, self.seed, self.split, self.suite)
+
+    def driver(self, simulator: Simulator[Any]) -> Driver:
+        assert isinstance(simulator, GazeboFollow) and not isinstance(self.policy, str)
+        following, told = self.policy.card.following, dict[str, Any]()
+        if following and following.ranges:
+            told = {"robot": {key: getattr(self.config.robot, key) for key in NEEDED}, "distance": self.config.distance}
+        return simulator.driven_by(FollowPilot(self.policy, simulator.lidar.mount, **told))
+
+    def replay_command(self, episode: int) -> str:
+        return f"{self.own.replay_command(episode)}  # the same world, in trundle's own simulator"
+
+
+def in_gazebo(trial: Trial, settings: Layer, file: str | Path | None = None) -> Trial:
     """`settings` go over the `[gazebo]` table of the config `file`."""
-    if trial.task.name != "navigate":
-        raise UserError(f"Gazebo runs only navigate, not {trial.task.name}; leave --simulator out.")
-    if not isinstance(trial.config, DifferentialConfig):
+    if isinstance(trial.config, PersonConfig):
+        if isinstance(trial.policy, str):
+            raise UserError("In Gazebo a pilot follows the person, and runs no baseline; give a trained policy.")
+    elif trial.task.name != "navigate":
+        raise UserError("Gazebo runs only navigate, and follow behind a person; leave --simulator out.")
+    elif not isinstance(trial.config, DifferentialConfig):
         raise UserError("Gazebo needs a robot with wheels; use a robot preset or its policy, such as turtlebot4.")
     table = read_tables(Path(file)).get("gazebo", {}) if file else {}
     if not isinstance(table, dict):
@@ -55,4 +83,5 @@ def in_gazebo(trial: Trial, settings: Layer, file: str | Path | None = None) -> 
     resolved = configure(trial.config, merge(table, settings))
     find_gazebo()
     named = replace(trial, arguments=[f"{trial.arguments[0]} --simulator gazebo", *trial.arguments[1:]])
-    return GazeboTrial(**vars(named), settings=resolved, own=trial)
+    kind = GazeboFollowTrial if isinstance(trial.config, PersonConfig) else GazeboTrial
+    return kind(**vars(named), settings=resolved, own=trial)

@@ -6,7 +6,10 @@ from pydantic import Field
 
 from trundle.core.errors import UserError
 from trundle.core.settings import Layer, Settings, build, refuse_unused
+from trundle.tasks.follow.person.config import PersonConfig
 from trundle.tasks.navigate.config import DifferentialConfig
+
+RobotConfig = DifferentialConfig | PersonConfig
 
 
 class GazeboSettings(Settings):
@@ -42,7 +45,7 @@ class GazeboSettings(Settings):
     """The longest physics step, in milliseconds."""
 
 
-def configure(config: DifferentialConfig, given: Layer) -> GazeboSettings:
+def configure(config: RobotConfig, given: Layer) -> GazeboSettings:
     """The model of the task's robot. Refuses a task that Gazebo cannot run."""
     if not config.guard:
         raise UserError("In Gazebo the pilot drives, and it always guards; add --env.guard true.")
@@ -58,7 +61,9 @@ def configure(config: DifferentialConfig, given: Layer) -> GazeboSettings:
         usual |= {"wheelbase": 0.25 * along, "track_factor": 1.0, "friction": 1.0, "slip": 0.0, "max_range": 12.0}
     settings = build(GazeboSettings, usual, given, prefix="gazebo.")
     unused = {} if settings.wheels == 4 else {"gyro_error": "two wheels give the heading themselves"}
-    if config.place not in ("map", "buildings"):
+    if isinstance(config, PersonConfig):
+        unused["localise"] = "a follower needs no map"
+    elif config.place not in ("map", "buildings"):
         unused["localise"] = "there is no map, and no building"
     refuse_unused(given, unused, "gazebo.")
     if settings.max_range <= config.lidar.min_range:

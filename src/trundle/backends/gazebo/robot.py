@@ -9,12 +9,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from trundle.backends.gazebo import sdf, worker
-from trundle.backends.gazebo.config import GazeboSettings
+from trundle.backends.gazebo.config import GazeboSettings, RobotConfig
 from trundle.backends.gazebo.process import Process
 from trundle.core.geometry import clip, compose, to_frame, wrap
 from trundle.core.portable import Array
 from trundle.deploy.messages import Odometry, Scan
-from trundle.tasks.navigate.config import DifferentialConfig
 from trundle.worlds import shapes
 
 _SETTLE_S = 0.2
@@ -44,7 +43,7 @@ class GazeboRobot:
 
     def __init__(
         self,
-        config: DifferentialConfig,
+        config: RobotConfig,
         settings: GazeboSettings,
         edges: Array,
         start: tuple[float, float, float],

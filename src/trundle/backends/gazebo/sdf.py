@@ -8,9 +8,8 @@ import jinja2
 import numpy as np
 
 from trundle.backends.gazebo import template, walls
-from trundle.backends.gazebo.config import GazeboSettings
+from trundle.backends.gazebo.config import GazeboSettings, RobotConfig
 from trundle.core.portable import Array
-from trundle.tasks.navigate.config import DifferentialConfig
 
 _WHEEL_SHARE = 0.477 / 19.5  # Of the mass; this and the next two are a Jackal's.
 _SLIP_NEWTONS_PER_KG = 4 * 40.0 / 19.5
@@ -23,7 +22,7 @@ def physics_step_ms(period_ms: int, longest: int) -> int:
     return max(step for step in range(1, longest + 1) if period_ms % step == 0)
 
 
-def beam_angles(config: DifferentialConfig, settings: GazeboSettings) -> Array:
+def beam_angles(config: RobotConfig, settings: GazeboSettings) -> Array:
     """(beams,) radians in the scanner's frame. A full turn has no beam twice."""
     field = min(config.lidar.field, math.tau * (1 - 1 / settings.beams))
     return np.linspace(-field / 2, field / 2, settings.beams) + _OFF_SEAM_RAD
@@ -31,7 +30,7 @@ def beam_angles(config: DifferentialConfig, settings: GazeboSettings) -> Array:
 
 def write_world(
     folder: Path,
-    config: DifferentialConfig,
+    config: RobotConfig,
     settings: GazeboSettings,
     edges: Array,
     start: tuple[float, float, float],

@@ -84,3 +84,11 @@ def test_legs_are_seen_where_they_were_last_put_and_can_come_and_go():
             legs[:, shapes.X], legs[:, shapes.Y] = xs, 0.0
             robot.step(0.0, 0.0, legs)
             assert robot.scan.ranges[360] == pytest.approx(nearest - 0.055, abs=0.01)
+
+
+def test_a_person_is_followed_from_their_legs_in_the_scans(cli):
+    options = "--simulator gazebo --env.lidar.height 0.3 --split validation --episodes 1 --json"
+    done = cli("eval", "pretrained:follow-person", *options.split())
+    assert done.code == 0, done.err
+    score = json.loads(done.out)
+    assert score["success_rate"] == 1.0 and score["mean_distance_m"] < 2.5 and score["followed_a_stranger"] == 0

@@ -62,8 +62,10 @@ class GazeboFollow(PersonSimulator):
             if sighting and self._astray < _ASTRAY_S:
                 x, y, _ = compose(self.gazebo.truth[:3], (sighting.x, sighting.y, 0.0))
                 self._astray = (self._astray + self.step_s) * (math.dist((x, y), (person.x, person.y)) > _ASTRAY_M)
-            readings = (None, None, None) if leader.must_stop else (scan, odometry, sighting)
-            self._command = pilot.step(*readings, self.gazebo.now)
+            if leader.must_stop:
+                self._command = pilot.step(None, None, None, self.gazebo.now)
+            else:
+                self._command = pilot.step(scan, odometry, sighting, self.gazebo.now)
             self.rig.states["guarded"] += pilot.guarded
             return pilot.action[None]
 

@@ -158,7 +158,7 @@ def stand_in(tmp_path, monkeypatch):
     class StandIn:
         grip = 1.0
 
-        def __init__(self, world, friction):
+        def __init__(self, world, script, friction):
             text = world.read_text().replace("gz:policies", "policies")
             self.pose = np.take(numbers(ElementTree.fromstring(text), "world/model/pose"), [0, 1, 5])
             lines = world.with_name("walls.obj").read_text().splitlines()

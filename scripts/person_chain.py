@@ -54,7 +54,7 @@ def main() -> None:
     options = parser.parse_args()
     print("| Worlds | Told | From the scan | Its failures | Followed a stranger |\n|---|---|---|---|---|")
     for name, scene in SCENES.items():
-        env = scene["env"] | {"guard": False, "person": {"told": 1.0}}  # The pilot has its own guard.
+        env = scene["env"] | {"guard": False, "person": {"told": 1.0, "turn_back": 0.3}}  # The pilot has its own guard.
         simulator = prepare(options.policy, split=options.split, suite=scene.get("suite"), env=env).simulator(1)
         runs = [[drive(simulator, options.policy, k, told) for k in range(options.episodes)] for told in (True, False)]
         told, tracked = (Counter(outcome for outcome, _ in each) for each in runs)

@@ -8,7 +8,7 @@ import trundle
 from trundle.core.settings import merge
 from trundle.tasks.robots import JACKAL
 
-ALONE = {"people": 0, "lidar": {"beams": 200}}
+ALONE = {"people": 0, "patience": 10, "person": {"turn_back": 0.3}, "lidar": {"beams": 200}}
 ON_JACKAL = {
     "robot": JACKAL["robot"],
     "lidar": {"beams": 720, "field": JACKAL["lidar"]["field"], "mount": (0.055, 0, 0)},
@@ -23,6 +23,9 @@ def trials(data: Path) -> dict[str, dict[str, Any]]:
     return {
         "Alone on set paths": part("paths"),
         "Alone in buildings": {"env": merge(ALONE, {"scenes": ["buildings"]})},
+        "The same, the person stepping round it": {
+            "env": merge(ALONE, {"scenes": ["buildings"], "person": {"ignore": 0}})
+        },
         "Alone on the Willow map": {"env": merge(ALONE, willow)},
         "Open crowd of 10": part("crowd-10"),
         "Open crowd of 20": part("crowd-20"),

@@ -23,7 +23,7 @@ from trundle.tasks.follow.person import senses as person
 
 __all__ = ["Command", "FollowPilot", "Odometry", "Scan", "Sighting"]
 
-_PATIENCE_S = 3.0
+_PATIENCE_S, _SEARCH_S = 3.0, 10.0
 _JUMP_M = 20.0  # Odometry or a sighting that leaps this far makes the remembered track worthless.
 _SLACK_M = 1.0  # Within this of the set distance, a robot has no need to move.
 _STILL = 0.05  # m/s and rad/s.
@@ -74,7 +74,7 @@ class FollowPilot(LidarPilot):
         if distance is not None and not ranges["distance"][0] <= distance <= ranges["distance"][1]:
             raise UserError("The distance cannot be {}; give {:g} to {:g} m.".format(distance, *ranges["distance"]))
         if card.following:
-            self._rest, usual = (0.0, 0.0), card.following.patience
+            self._rest, usual = (0.0, 0.0), max(card.following.patience, _SEARCH_S)
             self.people, self._view = PeopleTracker(upside_down=upside_down), records.plain(person.View)
             self._view.distance = distance or card.following.distance
             self._far = self._view.distance + _SLACK_M

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from trundle.core.errors import UserError
 from trundle.core.geometry import compose, to_frame
 from trundle.core.jit import device, kernel
 from trundle.core.portable import Array
+from trundle.core.settings import read_toml
 from trundle.tasks.follow import senses as trail
 from trundle.tasks.follow.person import senses
 from trundle.tasks.follow.person.simulator import PersonSimulator
@@ -39,8 +41,8 @@ class Tuning(mppi.Tuning):
     """Seconds out of sight after which it only does that."""
 
 
-TUNED = Tuning()
-"""From scripts/tune_person_baseline.py."""
+TUNING_FILE = Path(__file__).with_name("baseline_tuning.toml")
+TUNED = Tuning(**read_toml(TUNING_FILE))
 
 
 @device

@@ -22,7 +22,7 @@ RULES: Layer = {
     "people": 0,
     "people_speed": (0.7, 1.5),
     "crowd": {"model": "orca", "ignore": 0.0, "radius": 0.3, "density": 0.0},
-    "person": {"ignore": 1.0, "told": 1.0, "noise": 0.0},
+    "person": {"speed": (0.6, 1.5), "stops": 2.0, "turn_back": 0.3, "ignore": 1.0, "told": 1.0, "noise": 0.0},
     "robot": {"delay": 0.0, "gain": 1.0, "odometry_noise": 0.0},
     "lidar": {"beams": 200, "height": 1.0},
 }

@@ -20,7 +20,8 @@ for path in [*sorted(PRETRAINED.glob("*.onnx")), *sys.argv[1:]]:
 
 scan, odometry = Scan(0, -math.pi, math.tau / 360, 0.1, 12, np.full(360, 8.0)), Odometry(0, 0, 0, 0, 0, 0)
 assert FollowPilot("pretrained:follow-field").step(scan, odometry, Sighting(0, 3.5, 0), 0).speed > 0
-assert NavigatePilot("pretrained:turtlebot4").step(scan, odometry, (4, 0), 0).speed > 0
+for name in ("turtlebot4", "jackal"):
+    assert NavigatePilot(f"pretrained:{name}").step(scan, odometry, (4, 0), 0).speed > 0
 assert len(DonkeyPilot("pretrained:lane").step(np.zeros((120, 160, 3), np.uint8), 0)) == 2
 try:
     trundle.train("follow")

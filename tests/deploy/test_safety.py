@@ -173,6 +173,13 @@ def test_it_parks_on_the_goal_and_stays_there(rig, name, delay):
     assert robot.run(pilot, (0, 0), 1)[-1] == "driving"
 
 
+@pytest.mark.parametrize("rate", [-0.2, 0.3, 1.0])
+def test_a_robot_with_a_blind_back_turns_round_from_its_start(rig, rate):
+    robot = rig("barn", [HALL], lag=0.1)
+    robot.run(*pilot_for("barn", (-0.7333, rate)), 1.0 + 1.0 / abs(rate))
+    assert abs(robot.pose[2]) > 2.5
+
+
 @pytest.mark.parametrize("goal", [(-0.9, 0), (-0.5, 0.5), (0, 0.9), (-1.5, 0), (1.5, 0), (-4, -3)], ids=str)
 @pytest.mark.parametrize("name", ["turtlebot4", "barn"])
 def test_it_reaches_a_goal_in_any_direction(rig, name, goal):

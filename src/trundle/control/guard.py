@@ -18,6 +18,7 @@ _RUNNING = ((1.0, 1.0), (0.6, 0.6), (0.3, 0.3), (0.25, 0.0), (0.1, 0.1), (0.0, 1
 _SMALL_ERROR_M = 0.01  # The margin covers this much, so that a robot inside it can still edge away.
 _SPACING_M, _MOST_ON_A_SIDE = 0.08, 24
 _MOST_DOUBT_M = 0.12
+_DRIFT_SPEED, _GRIP_RAD = 1.0, 0.5  # A Jackal that brakes into a spin in Gazebo drifts 4 cm in 1.1 rad.
 
 POINTS = SECTORS * _MOST_ON_A_SIDE
 """The length of each of the three scratch rows that `guard` takes."""
@@ -54,14 +55,15 @@ def _gather(outline: Outline, limits: Limits, centre: tuple[float, float], radiu
         if dx * dx + dy * dy > spacing * spacing:
             pieces = min(int(math.sqrt(dx * dx + dy * dy) / spacing) + 1, _MOST_ON_A_SIDE)
             dx, dy = dx / pieces, dy / pieces
-        floor = margin + (doubts[corner] if doubts[corner] < _MOST_DOUBT_M else _MOST_DOUBT_M)
+        doubt, more = doubts[corner], (doubts[corner - 1] - doubts[corner]) / pieces
         for _ in range(pieces):
             if (x - from_x) * (x - from_x) + (y - from_y) * (y - from_y) < radius * radius:
                 # A point that is already inside the margin may stay there, but come no nearer.
                 spare = gap(x, y, half_length, half_width) - 1e-6
+                floor = margin + (doubt if doubt < _MOST_DOUBT_M else _MOST_DOUBT_M)
                 xs[count], ys[count], floors[count] = x, y, spare if spare < floor else floor
                 count += 1
-            x, y = x + dx, y + dy
+            x, y, doubt = x + dx, y + dy, doubt + more
     return count
 
 
@@ -70,7 +72,9 @@ def _errors(limits: Limits, motion: Motion, doubt: tuple[float, float]) -> tuple
     """How far `motion` may be out: metres ahead or behind, metres to a side, and radians."""
     robot, driven, turned = limits.robot, motion[5], motion[6]
     turn_error = limits.turn_error * turned + doubt[1]
-    slide = 0.5 * (robot.skid[1] - robot.skid[0]) * min(robot.max_speed * turned, robot.max_turn * driven)
+    # Tyres that skid round have no grip to spare, so even on the spot a quick spin drifts.
+    speed_turned = min(robot.max_speed * turned, robot.max_turn * driven) + _DRIFT_SPEED * max(turned - _GRIP_RAD, 0.0)
+    slide = 0.5 * (robot.skid[1] - robot.skid[0]) * speed_turned
     return limits.run_error * driven + doubt[0], turn_error * driven + slide, turn_error
 
 

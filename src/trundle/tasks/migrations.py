@@ -58,7 +58,7 @@ def migrate_config(tables: Mapping[str, Any]) -> dict[str, Any]:
         env.setdefault("tracker", {"observed": False})
         env.setdefault("randomise", {"density": [0.0, 0.0], "halls": 0, "least_acceleration": None})
         if isinstance(env.get("weights"), Mapping):
-            env["weights"] = {"guard": 0.0, "crowding": 0.0, "detour": 0.0, **env["weights"]}
+            env["weights"] = {"guard": 0.0, "crowding": 0.0, "ramming": 0.0, "detour": 0.0, **env["weights"]}
     return tables | {"env": env}
 
 

@@ -18,6 +18,7 @@ from trundle.worlds.maps import MapSettings
 from trundle.worlds.obstacles import CLASSIC_BOUNDS, Obstacles
 
 _CROSSING = {"world": "crossing", "people": 20, "crowd": {"density": 0, "ignore": 1}}
+_PEOPLE_TERMS = ("weights.crowding", "weights.ramming")
 
 
 class NavigateWeights(Settings):
@@ -43,6 +44,8 @@ class NavigateWeights(Settings):
     """The share of the command that the guard took away."""
     crowding: float = -0.3
     """From 0 if the robot and each person, going on as they do, keep 0.5 m apart for a second; to 1 as they touch."""
+    ramming: float = -4.0
+    """On a collision with a person, the m/s at which the robot was moving toward them, up to 1."""
     original: float = 1.0
     """The original program's whole reward. With `reward="original"` it is the only term."""
 
@@ -164,7 +167,7 @@ class ClassicConfig(NavigateConfig):
         return (
             super().unused()
             | unused
-            | {"weights.guard": "there is no guard", "weights.crowding": "the vehicle is classic"}
+            | {"weights.guard": "there is no guard", **dict.fromkeys(_PEOPLE_TERMS, "the vehicle is classic")}
         )
 
 
@@ -180,7 +183,8 @@ class Randomise(Settings):
     """What training and validation add to the worlds that are scored, so that one policy serves in many."""
 
     density: Span = (0.0, 0.0)
-    """`crowd.density` in generated buildings and on a map, unless you give people of your own."""
+    """`crowd.density` in generated buildings and on a map, unless you give people of your own. A third of the
+    episodes have nobody."""
     ignore: Span = (0.3, 1.0)
     """`crowd.ignore` for those people. They all avoid each other by ORCA, which leaves the social force as a test."""
     halls: int = Field(0, ge=0, le=16)
@@ -230,7 +234,8 @@ class DifferentialConfig(NavigateConfig):
         extra = self.randomise
         if split == "test" or self.most_people or not extra.density[1] or self.place not in ("map", "buildings"):
             return self
-        crowd = self.crowd.model_copy(update={"density": extra.density, "ignore": extra.ignore, "model": "orca"})
+        added = {"density": extra.density, "ignore": extra.ignore, "model": "orca", "empty": 1 / 3}
+        crowd = self.crowd.model_copy(update=added)
         return self.model_copy(update={"crowd": crowd})
 
     def unused(self) -> dict[str, str]:
@@ -244,7 +249,7 @@ class DifferentialConfig(NavigateConfig):
         if self.place not in ("map", "buildings") or self.most_people:
             unused |= dict.fromkeys(("randomise.density", "randomise.ignore"), "the world decides who is in it")
         if not self.for_split("train").most_people:
-            unused["weights.crowding"] = "people is 0"
+            unused |= dict.fromkeys(_PEOPLE_TERMS, "people is 0")
         return unused
 
 

@@ -155,6 +155,7 @@ def _step(
         path = batch.paths[index, : course.points]
         outcomes[index] = episode.finish_step(world, path, before[:2], crashed, params, terms[index])
         radius = 0.5 * (model.limits.reach + model.robot.half_width + model.robot.radius)
+        terms[index].ramming = min(max(world.closing, 0.0), 1.0)
         terms[index].crowding = episode.crowding(world, batch.people[index], radius)
         if batch.flows.shape[1]:
             terms[index].progress = barn.gain(batch.flows[index], before, world, terms[index].progress)

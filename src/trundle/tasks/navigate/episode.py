@@ -77,6 +77,7 @@ class Terms(Record):
     detour: float
     guard: float
     crowding: float
+    ramming: float
 
 
 class Scene(NamedTuple):

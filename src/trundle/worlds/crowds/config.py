@@ -19,6 +19,8 @@ class Crowd(Settings):
     density: Span = (0.0, 0.0)
     """People for each square metre of floor near the route, 50 at most, beside any in `people`. One number or a
     range."""
+    empty: float = Field(0.0, ge=0, le=1)
+    """Share of episodes that have nobody."""
     band: float = Field(3.0, ge=1, le=10)
     """Metres from the route that count as near it. People's destinations lie there."""
     ignore: Span = (0.5, 0.5)

@@ -233,6 +233,8 @@ def draw(state: CrowdState, rules: Rules, key: int, x: float, y: float) -> None:
     state.model = toss if rules.model == MIX else rules.model
     state.count = rng.integer(stream, rules.people[0], rules.people[1])
     state.density = rng.uniform(stream, rules.density[0], rules.density[1])
+    if rules.empty and rng.uniform(stream, 0.0, 1.0) < rules.empty:
+        state.count, state.density = 0, 0.0
     state.ignore = rng.uniform(stream, rules.ignore[0], rules.ignore[1])
     state.acceleration = rng.uniform(stream, rules.acceleration[0], rules.acceleration[1])
     state.height = rng.uniform(stream, rules.height[0], rules.height[1])

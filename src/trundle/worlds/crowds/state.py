@@ -92,6 +92,7 @@ class Rules(Record):
     people: tuple[int, int]
     people_speed: tuple[float, float]
     density: tuple[float, float]
+    empty: float
     band: float
     ignore: tuple[float, float]
     pairs: float

@@ -106,7 +106,7 @@ def drive(seed, **changes):
     return contacts(np.concatenate(passed), config.robot.footprint, obstacles), state["driven"].mean()
 
 
-@pytest.mark.parametrize("seed", range(BATCHES))
+@pytest.mark.parametrize("seed", sorted({*range(BATCHES), 70}))  # In 70, a post juts into the way within one sector.
 def test_no_command_brings_the_body_into_contact(seed):
     touching, driven = drive(seed)
     assert touching == 0

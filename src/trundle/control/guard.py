@@ -17,7 +17,7 @@ _RUNNING = ((1.0, 1.0), (0.6, 0.6), (0.3, 0.3), (0.25, 0.0), (0.1, 0.1), (0.0, 1
 """Shares of the speed and the turn rate, tried in order: the same arc more slowly, then the larger part of it alone."""
 _SMALL_ERROR_M = 0.01  # The margin covers this much, so that a robot inside it can still edge away.
 _SPACING_M, _MOST_ON_A_SIDE = 0.08, 24
-_MOST_DOUBT_M = 0.12
+_MOST_DOUBT_M, _SECTOR_RAD = 0.12, math.tau / SECTORS
 _DRIFT_SPEED, _GRIP_RAD = 1.0, 0.5  # A Jackal that brakes into a spin in Gazebo drifts 4 cm in 1.1 rad.
 
 POINTS = SECTORS * _MOST_ON_A_SIDE
@@ -60,7 +60,8 @@ def _gather(outline: Outline, limits: Limits, centre: tuple[float, float], radiu
             if (x - from_x) * (x - from_x) + (y - from_y) * (y - from_y) < radius * radius:
                 # A point that is already inside the margin may stay there, but come no nearer.
                 spare = gap(x, y, half_length, half_width) - 1e-6
-                floor = margin + (doubt if doubt < _MOST_DOUBT_M else _MOST_DOUBT_M)
+                # A thing may reach right across its sector, which widens with the distance.
+                floor = margin + min(max(doubt, _SECTOR_RAD * spare), _MOST_DOUBT_M)
                 xs[count], ys[count], floors[count] = x, y, spare if spare < floor else floor
                 count += 1
             x, y, doubt = x + dx, y + dy, doubt + more

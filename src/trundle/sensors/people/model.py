@@ -5,11 +5,9 @@ Each episode calls `reset`. Each scan calls `step`, or `advance` if the caller k
 
 import math
 
-import numpy as np
-
 from trundle.core import rng
 from trundle.core.geometry import angle_of, norm, to_frame
-from trundle.core.jit import device
+from trundle.core.jit import device, whole
 from trundle.core.portable import Array
 from trundle.core.records import Record, array
 from trundle.robots.spec import UNIT_SPREAD
@@ -122,7 +120,7 @@ def advance(
             continue
         error = spread * (_SLIP if chance > 1.0 - _SLIPS else 1.0)
         x, y = xs[person] + rng.uniform(stream, -error, error), ys[person] + rng.uniform(stream, -error, error)
-        slot = np.int64(model.slot[person])
+        slot = whole(model.slot[person])
         if slot >= 0:
             if norm(x - tracks.x[slot], y - tracks.y[slot]) < _GATE_M + _GATE_GROWTH * tracks.unseen[slot]:
                 _measure(model, slot, x, y)

@@ -101,6 +101,6 @@ def test_the_search_finds_movingai_s_optimal_lengths(shared_data, name):
 
 
 def test_a_suite_of_no_known_kind_is_refused(tmp_path):
-    (tmp_path / "notes.txt").write_text("hello")
+    (tmp_path / "notes.md").write_text("hello")
     with pytest.raises(UserError, match="no known kind"):
-        trundle.score("baseline:dwa", task="navigate", suite=tmp_path / "notes.txt")
+        trundle.score("baseline:dwa", task="navigate", suite=tmp_path / "notes.md")

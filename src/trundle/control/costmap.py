@@ -74,8 +74,8 @@ def mark(costmap: Costmap, points: Array, cell: float) -> None:
         for row in range(low, low + _STAMP):
             up, first = f32((row - v) ** 2), np.uint64(row * CELLS + left)
             for column in range(columns):
-                at = first + np.uint64(column)
-                costmap.squares[at] = least(costmap.across[column] + up, costmap.squares[at])
+                place = first + np.uint64(column)
+                costmap.squares[place] = least(costmap.across[column] + up, costmap.squares[place])
 
 
 @device
@@ -114,8 +114,8 @@ def spread(costmap: Costmap, path: Array, cell: float, radius: float, comfort: f
         ways[at] = f32(1e3)
     for row in range(_COARSE):
         for column in range(_COARSE):
-            at = np.uint64(2 * row * CELLS + 2 * column)
-            costmap.line[column] = -least(-squares[at], -squares[at + np.uint64(CELLS + 1)])
+            fine = np.uint64(2 * row * CELLS + 2 * column)
+            costmap.line[column] = -least(-squares[fine], -squares[fine + np.uint64(CELLS + 1)])
         first = np.uint64((_PAD + row) * _SIDE + _PAD)
         for column in range(_COARSE):
             gap = np.sqrt(costmap.line[column]) * f32(cell) - f32(radius)

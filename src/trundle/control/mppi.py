@@ -270,7 +270,7 @@ def _people_critic(work: Work, people: Array, params: Params, time: float, weigh
     for row in range(len(people)):
         x, y = f32(people[row, 0] + time * people[row, 2]), f32(people[row, 1] + time * people[row, 3])
         radius = f32(people[row, 4] + body + robot.radius)
-        if norm(x + 0.0, y + 0.0) > radius + space + robot.max_speed * time:
+        if norm(np.float64(x), np.float64(y)) > radius + space + robot.max_speed * time:
             continue
         for k in range(SAMPLES):
             dx, dy = work.x[k] - x, work.y[k] - y

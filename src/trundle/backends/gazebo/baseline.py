@@ -25,7 +25,7 @@ class BaselinePilot(NavigatePilot):
         simulator.rig.states["expected"][0], simulator.state.at[0] = pose + self._ahead[3:5], route.at
         if self._tracking and self.people:
             self._tracking.poses[0] = self._outlook(self.people)[0]
-            for name in self._tracking.tracks.dtype.names:
+            for name in self._tracking.tracks.dtype.names or ():
                 self._tracking.tracks[name][0] = getattr(self.people.tracks, name)
         self.action = self._baseline(simulator)[0]
         return to_command(self.action.tolist(), self._robot)

@@ -196,7 +196,7 @@ class FusedEngine:
     def __init__(self, model: Any, optimiser: Adam, config: PPOConfig) -> None:
         self._pack = dense.Packer(model.actor.inputs)
         self.refresh = self._pack.refresh
-        self.layout = {"rows": ((self._pack.width,), np.dtype(np.float32))}
+        self.layout: dict[str, Any] = {"rows": ((self._pack.width,), np.dtype(np.float32))}
         self._weights, self._gradient = optimiser.weights.numpy(), optimiser.gradient.numpy()
         self._relu = config.activation == "relu"
         actor, critic = optimiser.span(model.actor.head), optimiser.span(model.critic)

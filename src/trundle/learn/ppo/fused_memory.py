@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trundle.core.jit import device, kernel
+from trundle.core.jit import device, kernel, whole
 from trundle.core.portable import Array
 from trundle.core.threads import split
 from trundle.learn.adam import Adam
@@ -132,7 +132,7 @@ def _remember(
     block, outputs = np.empty((BLOCK, reading.sizes[0]), np.float32), dense.scratch(reading.sizes, BLOCK)
     own, after = np.empty((BLOCK, 3 * size), np.float32), np.empty((BLOCK, size), np.float32)
     for start in range(first * BLOCK, stop * BLOCK, BLOCK):
-        end, zero = min(start + BLOCK, len(rows)), np.int64(0)
+        end, zero = min(start + BLOCK, len(rows)), whole(0)
         inputs = dense.gather(scaled, np.arange(start, end), block)
         read = dense.forward(weights[reading.start : reading.stop], reading.sizes, relu, inputs, outputs)
         _cell(read, before[start:end], turned, bias, own[: end - start], after)
@@ -171,7 +171,7 @@ def _differentiate(
     """`minibatch` is (steps, sequences) rows. In a block, all sequences' first steps come first."""
     config: Params = packed_config[0]
     (length, sequences), size, actions, relu = minibatch.shape, states.shape[1], nets.actor.sizes[-1], config.relu
-    most, zero = length * _SEQUENCES, np.int64(0)
+    most, zero = length * _SEQUENCES, whole(0)
     matrix = _columns(weights, nets.recurrent, size)
     turned, bias = _transposed(matrix), weights[nets.recurrent.stop - 3 * size : nets.recurrent.stop]
     to_actor, to_critic = _columns(weights, nets.actor, size), _columns(weights, nets.critic, size)

@@ -102,7 +102,8 @@ class TorchEngine:
     def _outputs(self, inputs: Mapping[str, Array], indices: Array) -> tuple[Tensor, Tensor, Tensor]:
         """The mean, the log standard deviation and the value."""
         scaled = self._scaled(inputs, indices)
-        return *self._model.actor(scaled), self._model.value(scaled)
+        mean, log_std = self._model.actor(scaled)
+        return mean, log_std, self._model.value(scaled)
 
     def differentiate(self, inputs: Mapping[str, Array], samples: Samples, indices: Array) -> Array:
         """Write the loss's gradient on the minibatch `indices` to the optimiser, and return `METRICS`."""

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -296,7 +296,15 @@ class FollowConfig(TaskConfig, MapSettings):
     """Steps, over all worlds, after which the oldest world of the pool gives way to a new one."""
 
     training_settings = ("stride",)
-    observation_settings = ("sensors", "foresight", "radar", "lidar", "rays", "scanner", "extras")
+    observation_settings: ClassVar[tuple[str, ...]] = (
+        "sensors",
+        "foresight",
+        "radar",
+        "lidar",
+        "rays",
+        "scanner",
+        "extras",
+    )
     robot_settings = (
         *("follower", "robot", "dt", "frame_s", "frames"),
         *("sensors", "lidar", "radar", "rays", "scanner", "extras", "faults"),

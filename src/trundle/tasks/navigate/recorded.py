@@ -24,7 +24,9 @@ _MOST_WALKERS = 20_000
 
 def read_crowds(files: list[Path]) -> tuple[list[str], list[Course]]:
     """The names and courses of the episodes."""
-    names, planned, everyone, clock = [], [], [], 0.0
+    planned: list[tuple[Array, float]] = []
+    everyone: list[Array] = []
+    names, clock = [], 0.0
     for file in files:
         tracks = _read_tracks(file, clock)
         speeds = np.concatenate([_speeds(track) for track in tracks])

@@ -55,12 +55,12 @@ def make_roadmap(grid: Grid, radius: float) -> Roadmap:
     tiles[spread] = fits
     count, labels = cv2.connectedComponents(tiles, connectivity=4)
     region = np.ascontiguousarray(labels[spread], np.int32)
-    found = []
+    found: list[Array] = []
     for down, across in (1, 0), (0, 1):
         cuts = tuple(slice(side, None, side) if step else slice(None) for step in (down, across))
         row, column = np.nonzero(region[cuts])
         row, column = (row + 1) * side if down else row, (column + 1) * side if across else column
-        found.append([region[row, column], region[row - down, column - across], row, column])
+        found.append(np.array([region[row, column], region[row - down, column - across], row, column]))
     one, other, row, column = np.hstack(found)[:, np.hstack(found)[1] > 0]
     # A gate is where there is most room, or in the open, the middle of a side.
     off_centre = np.abs(row % side - side / 2) + np.abs(column % side - side / 2)

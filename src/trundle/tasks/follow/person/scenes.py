@@ -77,7 +77,7 @@ class Maker:
             legs.append(_first_metres(legs[0][::-1], 6.0))
         self._put_route(course, legs)
         if not course.shared:
-            wanted = random.integers(config.bystanders[0], config.bystanders[1] + 1) if count is None else count
+            wanted = int(random.integers(config.bystanders[0], config.bystanders[1] + 1)) if count is None else count
             self._put_walks(course, walks + tile.middle, wanted if count else _for_width(wanted, tile, tiles[0]))
 
     def _plan(self, start: Array, goal: Array) -> Array:

@@ -26,6 +26,10 @@ class Tuning(NamedTuple):
     """To keep behind the leader, along its track (m)."""
     lookahead: float
     """From the nearest place on the track to the one that is steered for (m)."""
+    berth: float = 1.1
+    """To leave beside the line of a leader that has turned back (m)."""
+    notice: float = 4.0
+    """From how far off to make way for it (m)."""
 
 
 def _tuned(simulator: FollowSimulator, lookahead: float, lookahead_if_hidden: float) -> Tuning:
@@ -47,11 +51,27 @@ def _aim(world: World, memory: senses.Memory, params: Params, tuning: Tuning) ->
     return ahead, left, clip(norm(memory.vx, memory.vy) + _GAIN * error, 0.0, params.robot.max_speed)
 
 
+@device
+def _make_way(world: World, memory: senses.Memory, params: Params, tuning: Tuning) -> tuple[bool, float, float]:
+    """Whether the leader is coming at the follower, and the m/s and rad/s that take it out of the way to wait."""
+    x, y, heading = world.odometry[0], world.odometry[1], world.odometry[2]
+    before, aside = to_frame(x - memory.x, y - memory.y, memory.cos, memory.sin)
+    if not (abs(aside) < before < tuning.notice and norm(memory.vx, memory.vy) > 0.1 and abs(aside) < tuning.berth):
+        return False, 0.0, 0.0
+    side = math.copysign(1.0, aside)
+    ahead, left = to_frame(-side * memory.sin, side * memory.cos, math.cos(heading), math.sin(heading))
+    turn_rate = clip(3.0 * math.atan2(left, ahead), -params.robot.max_turn, params.robot.max_turn)
+    return True, params.robot.max_speed * max(ahead, 0.0), turn_rate
+
+
 @kernel
 def _pursue(state: Array, memories: Array, rules: Array, tuning: Tuning, commands: Array) -> None:
     for index in range(len(state)):
-        ahead, left, speed = _aim(state[index], memories[index], rules[0], tuning)
-        commands[index, 0], commands[index, 1] = pursue(ahead, left, speed, rules[0].robot.max_turn)
+        yields, speed, turn_rate = _make_way(state[index], memories[index], rules[0], tuning)
+        if not yields:
+            ahead, left, speed = _aim(state[index], memories[index], rules[0], tuning)
+            speed, turn_rate = pursue(ahead, left, speed, rules[0].robot.max_turn)
+        commands[index, 0], commands[index, 1] = speed, turn_rate
 
 
 @kernel
@@ -94,7 +114,7 @@ def _as_actions(simulator: FollowSimulator, commands: Array) -> Array:
 
 
 def pursuit(simulator: FollowSimulator, tuning: Tuning | None = None) -> Driver:
-    """Pure pursuit along the leader's track, keeping a distance."""
+    """Pure pursuit along the leader's track, keeping a distance, and making way if it turns back."""
     commands, tuning = _commands(simulator), tuning or _tuned(simulator, 0.25, 0.4)
 
     def drive(_: object) -> Array:

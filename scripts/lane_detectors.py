@@ -10,9 +10,9 @@ import numpy as np
 from trundle.core.portable import Array
 from trundle.evaluate.trial import prepare
 from trundle.formats.pictures import read_picture
-from trundle.perception.samples import make_samples
+from trundle.perception.samples import UNCLEAR, Samples, make_samples
 from trundle.sensors.camera.detectors import DETECTORS, make_detector
-from trundle.sensors.camera.features import ROW, ROWS
+from trundle.sensors.camera.features import MARKINGS, ROW, ROWS
 from trundle.tasks.lane.rewards import line_reward
 
 WITHIN_PX = 8
@@ -37,14 +37,16 @@ def on_recordings(folder: Path) -> None:
 
 def on_renderings() -> None:
     batches = [make_samples(250, seed=1, batch=number) for number in range(8)]
-    images, columns, _, _, wild, _ = map(np.concatenate, zip(*batches, strict=True))
-    true = columns[:, list(ROWS).index(ROW)]
+    samples = Samples(*map(np.concatenate, zip(*batches, strict=True)))
+    samples = samples.take(samples.marking != UNCLEAR)
+    images, wild = samples.images, samples.wild
+    true = np.where(samples.marking == MARKINGS.index("line"), samples.columns[:, list(ROWS).index(ROW)], np.nan)
     for name in DETECTORS:
         found = find(name, list(images))
         hit, there = np.abs(found - true) <= WITHIN_PX, ~np.isnan(true)
         print(
-            f"{name}: {hit[there & ~wild].mean():.1%} of {(there & ~wild).sum()} varied, "
-            f"{hit[there & wild].mean():.1%} of {(there & wild).sum()} wild, "
+            f"{name}: {hit[there & ~wild].mean():.1%} of {(there & ~wild).sum()} through the default lens, "
+            f"{hit[there & wild].mean():.1%} of {(there & wild).sum()} through others, "
             f"no line in {np.isnan(found[~there]).mean():.1%} of {(~there).sum()} without one"
         )
 

@@ -40,6 +40,7 @@ def trials(data: Path) -> list[tuple[str, str, str, dict[str, Any]]]:
         ("waypoints", "`classic`", "waypoints", {"episodes": 500}),
         ("lane", "`simple`", "lane", {}),
         ("lane", "`hard`", "lane-hard", {}),
+        ("lane", "`edges`", "lane-edges", {}),
     ]
 
 

@@ -11,6 +11,7 @@ from trundle.backends.unity.stand_in import LaneCar
 from trundle.deploy.donkey import DonkeyPilot
 from trundle.deploy.replay import replay_tub
 from trundle.formats.pictures import FRAME_SHAPE, read_picture
+from trundle.tasks.lane.config import TASK
 
 SECOND = 20
 POLICIES = ["pretrained:lane", "pretrained:lane-hard", "baseline:learned"]
@@ -84,8 +85,19 @@ def test_a_floor_with_pale_joints_is_no_track(road):
     assert (sent[:5].any(), sent[5] > 0, sent[-1], pilot.stopped) == (False, True, 0, "line lost")
 
 
-def test_real_floors_are_no_track(shared_data):
-    pilot, paths = DonkeyPilot(), list((shared_data / "drives" / "no_track").glob("*.jpg"))
+def test_a_policy_stops_on_a_kind_of_track_that_it_does_not_know_and_says_so(road, caplog):
+    simulator = TASK.simulate(TASK.configure(None, {"markings": "edges", "looks": "plain"}), 1, split="validation")
+    simulator.start()
+    pilot, edges = DonkeyPilot(), simulator.obs["image"][0]
+    sent = throttles(pilot, (live(road), 3), (live(edges), SECOND))
+    assert (sent[0] > 0, sent[-1], pilot.stopped) == (True, 0, "unknown track")
+    assert "try pretrained:lane-edges" in caplog.text
+    assert throttles(DonkeyPilot("pretrained:lane-edges"), (live(edges), SECOND), (live(road), SECOND)).all()
+
+
+@pytest.mark.parametrize("policy", ["pretrained:lane", "pretrained:lane-edges"])
+def test_real_floors_are_no_track(shared_data, policy):
+    pilot, paths = DonkeyPilot(policy), list((shared_data / "drives" / "no_track").glob("*.jpg"))
     pictures = [read_picture(path)[:, ::way] for path in paths for way in (1, -1)]
     assert paths and not throttles(pilot, *((live(picture), 3) for picture in pictures)).any()
 
@@ -101,7 +113,7 @@ def test_the_defaults_lap_a_noiseless_simulator_after_being_held():
     for step in range(2 * SECOND):
         assert pilot.step(frame["image"], step / SECOND, throttle=0)[1] == 0
     nodes = set()
-    for step in range(2 * SECOND, 32 * SECOND):
+    for step in range(2 * SECOND, 38 * SECOND):  # 27 m at the task's least speed.
         frame = car.step(*pilot.step(frame["image"], step / SECOND), 0.0)
         nodes.add(frame["activeNode"])
         assert abs(frame["cte"]) < 5 and not pilot.stopped

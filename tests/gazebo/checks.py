@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from trundle.backends.gazebo.config import configure
+from trundle.backends.gazebo.lane import GazeboLane
 from trundle.backends.gazebo.robot import GazeboRobot
+from trundle.evaluate.trial import prepare
 from trundle.tasks.navigate.config import TASK
 from trundle.worlds import shapes
 
@@ -92,3 +94,21 @@ def test_a_person_is_followed_from_their_legs_in_the_scans(cli):
     assert done.code == 0, done.err
     score = json.loads(done.out)
     assert score["success_rate"] == 1.0 and score["mean_distance_m"] < 2.5 and score["followed_a_stranger"] == 0
+
+
+def test_the_car_turns_on_its_lock_and_its_camera_sees_the_line_where_a_pinhole_would(cli):
+    env = {"track": "generated_track", "start": {"along": 0.3, "offset": 0.1, "askew_deg": 0}}
+    simulator = GazeboLane(prepare("pretrained:lane", env=env).config, split="validation")
+    try:
+        simulator.start()
+        car, rows = simulator.state[0], simulator.obs["image"][0, 80:].astype(int)
+        row, column = np.nonzero(rows[..., 0] - rows[..., 2] > 50)
+        depth = 0.21 / (math.sin(math.radians(15)) + (row + 80 - 59.5) / 60 * math.cos(math.radians(15)))
+        assert np.mean((column - 79.5) * depth / 60) == pytest.approx(car.offset, abs=0.005)
+        for _ in range(20):
+            simulator.step([[math.copysign(1, car.offset), -0.4]])
+        assert abs(car.heading) == pytest.approx(0.75 * (1 - (1 - math.exp(-1.2)) / 1.2) / 0.6975, rel=0.1)
+    finally:
+        simulator.close()
+    short = "--env.loops.length", "[8,10]", "--split", "validation", "--episodes", "1", "--json"
+    assert json.loads(cli("eval", "pretrained:lane", "--simulator", "gazebo", *short).out)["success_rate"] == 1

@@ -5,8 +5,8 @@ import pytest
 
 from trundle.core import records
 from trundle.core.rng import keys
-from trundle.sensors.camera.appearance import make_appearances
 from trundle.sensors.camera.lens import Lens, project
+from trundle.sensors.camera.looks import make_appearances
 from trundle.sensors.camera.render import render
 from trundle.worlds.tracks.road import COURSE, POSE
 
@@ -14,8 +14,8 @@ DONKEY = (0.0, 0.21, math.radians(15), 0.0, 0.0, 60.0, 0.0)
 STRAIGHT = np.array([[(x / 10, 0, 0.625, 0.625) for x in range(-20, 200)]], np.float32)
 
 
-def shoot(y=0.0, lens=DONKEY, variety="plain", count=1, cone=None, clutter=0.0, **fields):
-    appearances = make_appearances(keys(np.arange(count)), lens, variety, clutter)
+def shoot(y=0.0, lens=DONKEY, variety="plain", count=1, cone=None, clutter=0.0, marking="line", **fields):
+    appearances = make_appearances(keys(np.arange(count)), lens, variety, clutter, [marking])
     for name, value in fields.items():
         appearances[name] = value
     cars, courses = np.zeros(count, POSE), np.zeros(count, COURSE)
@@ -90,7 +90,39 @@ def test_clutter_stands_beside_the_road_and_never_on_it():
     assert not change[80:, 30:130].any()
 
 
-@pytest.mark.parametrize("variety", ["varied", "wild"])
+def test_each_edge_has_its_colour_and_there_is_no_line_between():
+    row = shoot(marking="edges", edge=(1, 0, 0), other_edge=(0, 0, 1))[0, 65]
+    pitch = math.radians(15)
+    aside = 60 * 0.625 * (math.sin(pitch) + 5.5 / 60 * math.cos(pitch)) / 0.21
+    assert (row[:, 0].argmax(), row[:, 2].argmax()) == pytest.approx((79.5 - aside, 79.5 + aside), abs=1.5)
+    assert np.ptp(row[40:120], axis=0).max() < 40
+
+
+def test_a_wall_stands_on_the_road_s_edge_at_its_height():
+    picture = shoot(marking="walls", walls=(0, 0, 1), wall_height=0.15)[0]
+    rows = np.flatnonzero((picture[:, 20, 2] > 128) & (picture[:, 20, 0] < 60))
+    pitch, depth = math.radians(15), 0.625 * 60 / 59.5  # At which column 20 looks 0.625 m to the left.
+    top, foot = (59.5 + 60 * (below / depth - math.sin(pitch)) / math.cos(pitch) for below in (0.06, 0.21))
+    assert (rows.min(), rows.max()) == pytest.approx((top + 0.5, foot - 0.5), abs=1)
+
+
+def test_furniture_stands_beside_the_road_and_never_on_it():
+    change = np.abs(shoot(count=24, furniture=1.0) - shoot(count=24)).max(axis=(0, 3))
+    assert change[:45].mean() > 20 and not change[70:].any()
+
+
+def test_a_picture_can_be_moved_to_where_a_camera_beside_it_would_be():
+    from trundle.perception.adaptation import seen_from
+    from trundle.sensors.camera.config import Camera
+
+    horizon, turned = 59.5 - 60 * math.tan(math.radians(15)), (*DONKEY[:4], 0.2, *DONKEY[5:])
+    grey = {"verge": 0.3, "patch": 0.3}
+    warped, true = seen_from(shoot(**grey)[0], 0.1, 0.2, horizon, Camera()), shoot(0.1, turned, **grey)[0]
+    for row in (70, 90, 110):
+        assert middle(yellow(warped[row]) ** 2) == pytest.approx(middle(yellow(true[row]) ** 2), abs=0.7)
+
+
+@pytest.mark.parametrize("variety", ["varied", "wild", "real"])
 def test_an_appearance_depends_on_its_own_key_alone(variety):
     many = shoot(variety=variety, count=12, clutter=0.5)
     assert np.array_equal(many[:3], shoot(variety=variety, count=3, clutter=0.5))

@@ -11,6 +11,7 @@ from PIL import Image
 
 from trundle.formats.frames import read_frames
 from trundle.formats.pictures import read_picture
+from trundle.perception import network
 from trundle.perception.samples import make_samples
 from trundle.runs import perception
 from trundle.sensors.camera.config import Hough
@@ -72,10 +73,31 @@ def test_learned_finds_the_line_on_recorded_frames(shared_data):
 
 def test_learned_finds_the_line_and_its_absence_on_unseen_looks():
     samples = make_samples(256, seed=999, batch=0)
-    true, found = samples.columns[:, -2], Perception().read(samples.images).line()
+    samples = samples.take(~samples.wild)  # The mark is for the camera that the reward's bands are drawn for.
+    true = np.where(samples.marking == 0, samples.columns[:, -2], np.nan)
+    found = Perception().read(samples.images).line()
     there = ~np.isnan(true)
     assert (np.abs(found - true)[there] <= 8).mean() >= RIGHT
     assert np.isnan(found[~there]).mean() >= RIGHT
+
+
+def test_learned_tells_how_a_lane_is_marked_and_finds_its_centre():
+    samples = make_samples(256, seed=999, batch=0)
+    found = Perception().read(samples.images)
+    kinds = np.c_[found.marking, 1 - found.marking.sum(axis=1)].argmax(axis=1)
+    assert all((kinds[samples.marking == kind] == kind).mean() > 0.5 for kind in range(4))  # Chance is a quarter.
+    unpainted = (samples.marking > 0) & ~samples.lost
+    errors = np.abs(found.geometry - samples.geometry)[unpainted, 0]
+    assert np.median(errors) < 0.1  # Half the car's width.
+
+
+def test_a_mirrored_sample_s_answers_follow_its_picture():
+    samples = make_samples(64, seed=999, batch=0)
+    twice, mirrored = samples.mirrored().mirrored(), samples.mirrored()
+    assert all(np.allclose(one, other, atol=1e-4, equal_nan=True) for one, other in zip(samples, twice, strict=True))
+    read = Perception().read(mirrored.images)
+    assert np.nanmedian(np.abs(read.columns - mirrored.columns)[mirrored.marking == 0]) < 8
+    assert np.corrcoef(read.geometry[~samples.lost, 6], mirrored.geometry[~samples.lost, 6])[0, 1] > 0.5
 
 
 @pytest.mark.parametrize("level", [0, 128, 255])
@@ -159,6 +181,9 @@ def test_the_shipped_network_names_the_command_that_made_it():
 def test_the_command_makes_a_network_that_detectors_load(tmp_path):
     perception.main(["--frames", "64", "--out", str(out := tmp_path / "own.onnx")])
     assert np.isfinite(Perception(out).read(road(50)[None]).geometry).all()
+    with torch.no_grad():
+        loaded = network.load(out)(torch.from_numpy(road(50)[None]))[2].numpy()
+    assert loaded == pytest.approx(Perception(out).read(road(50)[None]).geometry, abs=1e-4)
     assert onnx.load(out).ir_version == 8 and b"network.py" not in out.read_bytes()
 
 

@@ -1,5 +1,4 @@
 import math
-import zlib
 
 import numpy as np
 import pytest
@@ -128,6 +127,46 @@ def test_a_described_car_has_its_delay_dead_band_and_trim(straight):
     assert crooked.state.heading[0] == pytest.approx(0, abs=1e-6)
 
 
+def test_the_servo_has_a_top_rate_and_stops_short_by_its_play(straight):
+    simulator = straight(car={"servo_s": 0.5, "steering_play": 0.1})
+    hold(simulator, 0.09, IDLE, 5)
+    assert simulator.state.wheels[0] == 0
+    hold(simulator, 1, IDLE, 2)
+    assert simulator.state.wheels[0] == pytest.approx(0.4)  # 2 in 0.5 s.
+    hold(simulator, 1, IDLE, 10)
+    assert simulator.state.wheels[0] == pytest.approx(0.9)
+
+
+def test_a_lagging_esc_loses_its_time_constant_of_travel(straight):
+    lagging, prompt = straight(car={"throttle_lag_s": 0.3}), straight()
+    hold(lagging, 0, FULL, 200), hold(prompt, 0, FULL, 200)
+    assert prompt.state.progress[0] - lagging.state.progress[0] == pytest.approx(2.5 * 0.3, abs=2.5 * 0.025)
+
+
+@pytest.mark.parametrize(("observation", "part"), [("geometry", "geometry"), ("pixels", "image")])
+def test_a_dropped_picture_is_the_last_one_again(observation, part):
+    simulator, repeats = simulate(worlds=20, observation=observation, camera={"dropped": 0.3}), 0
+    for _ in range(10):
+        before = simulator.obs[part].copy()
+        simulator.step(np.tile([0.1, FULL], (20, 1)))
+        repeats += (simulator.obs[part] == before).reshape(20, -1).all(axis=1).sum()
+    assert repeats == pytest.approx(60, abs=4 * math.sqrt(200 * 0.3 * 0.7))
+
+
+def test_a_wall_is_hit_by_the_car_s_side(straight):
+    simulator = straight(markings="walls")
+    assert hold(simulator, 0.2, 0) == -100
+    assert (simulator.outcome_name(0), simulator.explain(0)) == ("collision", "against a wall on a straight")
+    assert -simulator.state.offset[0] == pytest.approx(0.625 - 0.1, abs=0.04)
+
+
+def test_steering_changes_and_speed_are_paid_and_counted(straight):
+    simulator = straight(weights={"line": 0, "steering_change": -2})
+    assert [hold(simulator, steering, IDLE, 1) for steering in (0.5, 0.5, -0.5)] == [-0.5, 0, -2]
+    assert simulator.summarise(simulator.measures(), np.zeros(1))["steering_change"] == 0.5
+    assert hold(straight(weights={"line": 0, "speed": 1}), 0, FULL, 200) == pytest.approx(2.5, abs=1e-3)
+
+
 def test_past_commands_are_in_donkey_units_newest_first(straight):
     simulator = straight()
     hold(simulator, 0.5, 0.0, 1), hold(simulator, -0.25, FULL, 1)
@@ -246,6 +285,22 @@ def test_roughening_touches_training_worlds_alone():
     assert not scored.trim.any() and not scored.delay_steps.any() and np.abs(scored.offset).max() <= 0.1
 
 
+def test_each_training_car_is_drawn_within_its_ranges():
+    added = {"servo_s": 0.2, "steering_play": 0.1, "throttle_lag_s": 0.3, "dead_band": 0.25, "dropped": 0.15}
+    cars = simulate(None, 200, "train", roughen=added | {"throttle_cut": 0.5, "steering_gain": 0.2}).state
+    ranges = {name: (0, most) for name, most in added.items()}
+    ranges |= {"throttle_scale": (0.5, 1), "max_steering": tuple(np.radians([0.9 * 16, 1.4 * 16]))}
+    for name, (low, high) in ranges.items():
+        assert (cars[name].min(), cars[name].max()) == pytest.approx((low, high), abs=(high - low) / 20), name
+
+
+def test_the_edges_preset_has_every_marking_and_narrow_tracks():
+    simulator = simulate("edges", 60)
+    looks, widths = simulator.appearances, 2 * simulator.roads[:, 0, 2]
+    kinds = np.where(looks["wall_height"] > 0, 2, looks["line_width"] == 0)
+    assert np.bincount(kinds).min() > 8 and 0.65 * 1.25 <= widths.min() < 0.9 and 1.15 < widths.max() <= 1.25
+
+
 def test_generated_track_is_a_clockwise_loop_of_27_metres_driven_both_ways():
     simulator = pursue(simulate("generated_track", 8))
     assert (simulator.outcome == 1).all()
@@ -358,19 +413,15 @@ def test_the_layouts_mirror_what_a_mirrored_car_senses(straight):
         simulator.courses["cone_places"][0, 0] = simulator.state.along[0] + 1.5, cone[1]
         hold(simulator, -0.3 * side, FULL, 10)
     assert left.obs["geometry"].all()
-    for name, layout in left.layouts.items():
-        order, signs, shifts = layout.reflection()
+    for name in left.layouts:
+        order, signs, shifts = left.mirror()[name]
         assert left.obs[name][0, order] * signs + shifts == pytest.approx(right.obs[name][0], abs=1e-4)
 
 
-def test_the_records_in_a_checkpoint_keep_their_bytes():
-    """Checkpoints hold these arrays as bytes, so the figures are those of the stored format."""
+def test_episodes_in_a_checkpoint_of_version_1_are_started_anew():
     simulator = simulate()
     stored = simulator.snapshot()
-    assert (stored["courses"].size, stored["looks"].size) == (680, 400)
-    for array, checksum in ((simulator.courses, 4217211738), (simulator.appearances, 614286473)):
-        offsets = [(name, array.dtype.fields[name][1]) for name in array.dtype.names]
-        assert zlib.crc32(repr(offsets).encode()) == checksum
+    assert simulator.restore(stored) and not simulator.restore(stored | {"looks": np.zeros((1, 400), np.uint8)})
 
 
 def test_the_hough_follower_laps_the_plain_unity_loop():

@@ -48,7 +48,8 @@ def test_of_two_checkpoints_that_lap_the_faster_is_kept(tmp_path):
     from trundle.runs.config import resolve
     from trundle.runs.training import Training
 
-    settings = {"task": "lane", "ppo": {"worlds": 4}, "validation": {"episodes": 2}, "env": SHORT_LAPS}
+    env = SHORT_LAPS | {"weights": {"speed": 0, "steering_change": 0, "throttle": 0}}
+    settings = {"task": "lane", "ppo": {"worlds": 4}, "validation": {"episodes": 2}, "env": env}
     training, rows = Training(resolve(settings), RunFolder(tmp_path), None), []
     for training.learner.steps, throttle in enumerate((0.2, -0.2)):
         training.learner.act = lambda obs, throttle=throttle: np.c_[-6 * obs["geometry"][:, 6], [throttle] * 2]

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--simulator",
         metavar="NAME",
         default="trundle",
-        help="trundle (the default), or gazebo for navigate, which takes flags such as --gazebo.friction 0.8",
+        help="trundle (the default), or gazebo for lane, and for navigate with flags such as --gazebo.friction 0.8",
     )
     parser.set_defaults(groups=("env", "gazebo"))
     parser.add_argument("--episodes", metavar="N", type=int, help="default 100, or the whole suite")

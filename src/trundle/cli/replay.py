@@ -1,4 +1,4 @@
-"""Run a policy on a bag or tub, and plot its commands beside the recorded ones."""
+"""Run a policy on a bag or tub, and plot its commands beside the recorded ones. A tub gets a verdict."""
 
 import argparse
 import dataclasses
@@ -60,4 +60,9 @@ def run(args: argparse.Namespace) -> None:
         replay = replay_tub(args.policy, recording)
     save_figure(draw_replay(replay), f"{Path(args.policy).name} on {recording.resolve().name}", out)
     print(f"Wrote {out}", file=sys.stderr)
-    print(json.dumps(replay.summary()) if args.json else "\n".join(as_lines(replay.summary())))
+    summary = replay.summary()
+    if args.json:
+        print(json.dumps(summary))
+    else:
+        problems = summary.pop("problems", [])
+        print(*as_lines(summary), *(f"  {problem}" for problem in problems), sep="\n")

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import logging
 import shlex
 import sys
 import time
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", help="the run folder (default runs/TASK-N)")
     parser.add_argument("--resume", action="store_true", help="go on from the run's last checkpoint")
     parser.add_argument("--init", metavar="RUN", help="start from the weights of a run or of pretrained:NAME")
+    parser.add_argument("--drives", metavar="TUB", nargs="+", help="for lane: also learn from your own driving")
     parser.add_argument("--device", metavar="NAME", help="auto (default), cpu, cuda or cuda:N")
     parser.add_argument("--threads", metavar="N", type=int, help="default: every core")
     add_settings(parser, RUN_GROUPS)
@@ -92,7 +94,9 @@ def run(args: argparse.Namespace) -> None:
     from trundle.cli.eval import summary
     from trundle.runs.api import train
 
-    keys = ("task", "out", "resume", "config", "threads", "preset", "algo", "steps", "seed", "device", "init")
+    keys = ("task", "out", "resume", "config", "threads", "preset", "algo", "steps", "seed", "device", "init", "drives")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("trundle.progress").setLevel(logging.INFO)
     display = _Display(args.task)
     try:
         display.bar.start()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +10,14 @@ from trundle.robots.spec import RobotSpec
 from trundle.sensors.spec import LidarSpec
 from trundle.tasks.follow.person.senses import Following
 from trundle.tasks.follow.senses import Tracking, paper_scanner, paper_vehicle
+from trundle.tasks.lane.controls import CarFit
 from trundle.tasks.migrations import from_version_1
 from trundle.tasks.navigate.senses import Guidance
 
 FORMAT = "trundle-policy/2"
 _FIRST_FORMAT = "trundle-policy/1"
 _SECTIONS = {"robot": RobotSpec, "lidar": LidarSpec, "guidance": Guidance, "tracking": Tracking, "following": Following}
+_SECTIONS |= {"car": CarFit}
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Card:
     tracking: Tracking | None = None
     following: Following | None = None
     """For `navigate`; for `follow`; and for `follow` behind a person."""
+    markings: Sequence[str] = ()
+    """The kinds of track that a camera policy knows. Without any, it knows a centre line."""
+    car: CarFit | None = None
+    """For a camera policy that has learned from drives."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The task's config, from which `eval` makes its worlds."""
     metadata: Mapping[str, Any] = field(default_factory=dict)

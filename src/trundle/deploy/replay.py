@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from trundle.deploy.donkey import DonkeyPilot
+from trundle.deploy.verdict import MotionDetector, Verdict, judge
 from trundle.formats.tubs import read_tub
 from trundle.tasks.lane.controls import STEP_S
 
@@ -28,10 +29,13 @@ class Replay:
     """At each step, why the pilot held the robot still, or None."""
     facts: dict[str, Any]
     """What was read, for the summary."""
+    verdict: Verdict | None = None
+    """For a tub."""
 
     def summary(self) -> dict[str, Any]:
         compared = zip(COMMANDS[self.kind], map(_compare, self.policy.T, self.recorded.T), strict=True)
-        return {"kind": self.kind, **self.facts, "stopped": dict(Counter(filter(None, self.stops))), **dict(compared)}
+        stopped, judged = dict(Counter(filter(None, self.stops))), self.verdict.summary() if self.verdict else {}
+        return {"kind": self.kind, **self.facts, "stopped": stopped, **dict(compared), **judged}
 
 
 def _compare(policy: np.ndarray, recorded: np.ndarray) -> dict[str, float | None]:
@@ -49,11 +53,16 @@ def _compare(policy: np.ndarray, recorded: np.ndarray) -> dict[str, float | None
 
 def replay_tub(policy: str | Path, path: Path) -> Replay:
     """The pilot remembers its own commands, as on the car. Given the driver's, it could just echo them."""
-    pilot, tub, rows, stops = DonkeyPilot(policy), read_tub(path), [], []
+    pilot, tub, moves = DonkeyPilot(policy), read_tub(path), MotionDetector()
+    records, rows, stops = [], [], []
     for record, image in tub.frames():
         now = record.time if math.isfinite(record.time) else record.index * STEP_S
-        rows.append((record.index, *pilot.step(image, now), record.steering, record.throttle))
+        commands = *pilot.step(image, now), record.steering, record.throttle
+        rows.append((record.index, *commands, pilot.confidence, moves(image)))
+        records.append(record)
         stops.append(pilot.stopped)
     table = np.array(rows)
     facts = {"records": len(rows), "skipped": sum(tub.skipped.values()) + len(tub.records) - len(rows)}
-    return Replay("tub", table[:, 0], table[:, 1:3], table[:, 3:], stops, facts)
+    ours, theirs, confidence, moving = table[:, 1:3], table[:, 3:5], table[:, 5], table[:, 6] > 0
+    verdict = judge(replace(tub, records=records), pilot.markings, ours, theirs[:, 0], confidence, moving)
+    return Replay("tub", table[:, 0], ours, theirs, stops, facts, verdict)

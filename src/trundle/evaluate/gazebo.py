@@ -7,16 +7,19 @@ from typing import Any
 from trundle.backends.gazebo.baseline import BaselinePilot
 from trundle.backends.gazebo.config import GazeboSettings, configure
 from trundle.backends.gazebo.follow import GazeboFollow
+from trundle.backends.gazebo.lane import GazeboLane
 from trundle.backends.gazebo.process import find_gazebo
 from trundle.backends.gazebo.simulator import GazeboSimulator
 from trundle.core.errors import UserError
 from trundle.core.settings import Layer, merge
+from trundle.deploy.donkey import DonkeyPilot
 from trundle.deploy.follow import FollowPilot
 from trundle.deploy.navigate import NavigatePilot
 from trundle.deploy.own_robot import NEEDED
 from trundle.evaluate.trial import Trial
 from trundle.tasks.config_files import read_tables
 from trundle.tasks.follow.person.config import PersonConfig
+from trundle.tasks.lane.config import LaneConfig
 from trundle.tasks.navigate.config import DifferentialConfig
 from trundle.tasks.simulator import Simulator
 from trundle.tasks.task import Driver
@@ -68,13 +71,39 @@ class GazeboFollowTrial(Trial):
         return f"{self.own.replay_command(episode)}  # the same world, in trundle's own simulator"
 
 
+@dataclass(frozen=True, kw_only=True)
+class GazeboLaneTrial(Trial):
+    config: LaneConfig
+    own: Trial
+
+    def simulator(self, num_worlds: int) -> GazeboLane:
+        self.own.simulator(1).close()
+        return GazeboLane(self.config, self.seed, self.split)
+
+    def driver(self, simulator: Simulator[Any]) -> Driver:
+        assert isinstance(simulator, GazeboLane)
+        policy = f"baseline:{self.policy}" if isinstance(self.policy, str) else self.policy
+        return simulator.driven_by(DonkeyPilot(policy, throttle_scale=1.0))  # The car is the one that it trained on.
+
+    def replay_command(self, episode: int) -> str:
+        return f"{self.own.replay_command(episode)}  # the same track, in trundle's own simulator"
+
+
 def in_gazebo(trial: Trial, settings: Layer, file: str | Path | None = None) -> Trial:
     """`settings` go over the `[gazebo]` table of the config `file`."""
+    named = replace(trial, arguments=[f"{trial.arguments[0]} --simulator gazebo", *trial.arguments[1:]])
+    if isinstance(trial.config, LaneConfig):
+        if settings:
+            raise UserError("The gazebo settings are of a lidar robot; describe the car under env.car instead.")
+        if trial.config.camera.barrel:
+            raise UserError("Gazebo's camera is a pinhole; add --env.camera.barrel 0, or leave --simulator out.")
+        find_gazebo()
+        return GazeboLaneTrial(**vars(named), own=trial)
     if isinstance(trial.config, PersonConfig):
         if isinstance(trial.policy, str):
             raise UserError("In Gazebo a pilot follows the person, and runs no baseline; give a trained policy.")
     elif trial.task.name != "navigate":
-        raise UserError("Gazebo runs only navigate, and follow behind a person; leave --simulator out.")
+        raise UserError("Gazebo runs only navigate, lane, and follow behind a person; leave --simulator out.")
     elif not isinstance(trial.config, DifferentialConfig):
         raise UserError("Gazebo needs a robot with wheels; use a robot preset or its policy, such as turtlebot4.")
     table = read_tables(Path(file)).get("gazebo", {}) if file else {}
@@ -82,6 +111,5 @@ def in_gazebo(trial: Trial, settings: Layer, file: str | Path | None = None) -> 
         raise UserError("Setting gazebo must be a table of the model's settings; write it as [gazebo].")
     resolved = configure(trial.config, merge(table, settings))
     find_gazebo()
-    named = replace(trial, arguments=[f"{trial.arguments[0]} --simulator gazebo", *trial.arguments[1:]])
     kind = GazeboFollowTrial if isinstance(trial.config, PersonConfig) else GazeboTrial
     return kind(**vars(named), settings=resolved, own=trial)

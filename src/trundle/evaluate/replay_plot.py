@@ -1,9 +1,10 @@
 """A policy's commands beside the recorded ones."""
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from trundle.deploy.replay import COMMANDS, Replay
+from trundle.deploy.verdict import Verdict
 
 _LABELS = {
     "steering": "steering (right is positive)",
@@ -14,8 +15,12 @@ _LABELS = {
 
 
 def draw_replay(replay: Replay) -> Figure:
-    figure = Figure(figsize=(10, 6), layout="constrained")
-    rows, stops = figure.subplots(2, sharex=True), np.array(replay.stops, object)
+    figure = Figure(figsize=(10, 8 if replay.verdict else 6), layout="constrained")
+    plots: Figure | SubFigure = figure
+    if replay.verdict:
+        plots, pictures = figure.subfigures(2, height_ratios=(3, 1))
+        _draw_verdict(pictures, replay.verdict)
+    rows, stops = plots.subplots(2, sharex=True), np.array(replay.stops, object)
     recorded_label = "measured" if replay.facts.get("recorded_from") == "odometry" else "recorded"
     for column, axes in enumerate(rows):
         if np.isfinite(recorded := replay.recorded[:, column]).any():
@@ -29,3 +34,12 @@ def draw_replay(replay: Replay) -> Figure:
     rows[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5, frameon=False)
     rows[1].set_xlabel("record" if replay.kind == "tub" else "time (s)")
     return figure
+
+
+def _draw_verdict(figure: SubFigure, verdict: Verdict) -> None:
+    figure.suptitle(f"{verdict.summary()['verdict'].capitalize()}. The worst frames, with the lane's centre in green:")
+    for axes, frame in zip(figure.subplots(1, len(verdict.worst), squeeze=False)[0], verdict.worst, strict=True):
+        axes.imshow(frame.picture)
+        axes.plot(*frame.centre.T, ".", color="lime", markersize=4)
+        axes.set_title(frame.caption, fontsize=8)
+        axes.set_axis_off()

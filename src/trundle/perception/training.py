@@ -12,30 +12,35 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from trundle.perception.network import BIN, CELL, CELLS, SKY, PerceptionNetwork
-from trundle.perception.samples import Samples, make_samples
+from trundle.perception.network import BIN, PerceptionNetwork, Readings
+from trundle.perception.samples import UNCLEAR, Samples, make_samples
 from trundle.sensors.camera.config import Camera
-from trundle.sensors.camera.features import CONE
+from trundle.sensors.camera.features import CELL, CELLS, CONE, MARKINGS, SKY
 
 BATCH = 64
-FRESH = BATCH // 2
-"""New pictures in a batch. The rest come a second time, which halves the rendering."""
-_ECHO_AFTER = 50  # Updates.
+SHOWINGS = 4
+"""Of each picture, half of them in a mirror. Rendering one costs about as much as learning from it."""
+FRESH = BATCH // SHOWINGS
+_RENDERED_TOGETHER = 1024
 
 
-def losses(network: PerceptionNetwork, samples: Samples, device: torch.device) -> dict[str, Tensor]:
-    images, columns, geometry, feet, wild, lost = (torch.as_tensor(part, device=device) for part in samples)
-    lines, road, cone_cells, cones = network.read(images)
-    trust = torch.where(wild, 0.15, 1.0) * ~lost
+def losses(readings: Readings, samples: Samples, scales: Tensor) -> dict[str, Tensor]:
+    device = scales.device
+    columns, geometry, feet, cells, marking, horizon, wild, lost = (
+        torch.as_tensor(part, device=device) for part in samples[1:]
+    )
+    lines, road, cone_cells, cones = readings[:4]
+    painted, clear = marking == MARKINGS.index("line"), marking != UNCLEAR
 
     centres = torch.arange(lines.shape[2] - 1, device=device) * BIN + (BIN - 1) / 2
-    wanted = _soft_choice(-((centres - columns[..., None]) ** 2) / (2 * 1.5**2))
+    spread = torch.where(painted, 1.5, 4.0)[:, None, None]
+    wanted = _soft_choice(-((centres - columns[..., None]) ** 2) / (2 * spread**2))
     nearer = torch.linspace(0.2, 1.8, lines.shape[1], device=device)
-    line_loss = -((wanted * lines.log_softmax(dim=2)).sum(dim=2) * nearer).mean()
+    line_loss = -((wanted * lines.log_softmax(dim=2)).sum(dim=2) * nearer).mean(dim=1)
 
-    road_error = functional.smooth_l1_loss(
-        road / network.scales, geometry[:, :CONE] / network.scales, reduction="none", beta=0.05
-    )
+    road_error = functional.smooth_l1_loss(road / scales, geometry[:, :CONE] / scales, reduction="none", beta=0.05)
+    stripe_loss = functional.binary_cross_entropy_with_logits(readings.stripes, cells.float(), reduction="none")
+    marking_loss = functional.cross_entropy(readings.marking, marking.clamp(min=0), reduction="none")
 
     rows, across = (torch.arange(count, device=device) * CELL + (CELL - 1) / 2 for count in CELLS)
     squared = (across - feet[:, 0, None, None]) ** 2 + (rows[:, None] + SKY - feet[:, 1, None, None]) ** 2
@@ -43,40 +48,47 @@ def losses(network: PerceptionNetwork, samples: Samples, device: torch.device) -
     finding = -(wanted * cone_cells.log_softmax(dim=1)).sum(dim=1)
     cone_error = (cones - geometry[:, None, CONE + 1 :]).abs() @ torch.tensor([1.0, 3.0, 3.0], device=device)
     return {
-        "line": line_loss,
-        "road": 4 * (road_error.mean(dim=1) * trust).mean(),
-        "cone_found": 0.6 * (finding * trust).mean(),
-        "cone_placed": 1.2 * ((cone_error * wanted[:, :-1]).sum(dim=1) * trust).mean(),
+        "line": (line_loss * torch.where(painted, 1.0, 0.4) * clear).mean(),
+        "road": 6 * (road_error.mean(dim=1) * torch.where(wild, 0.6, 1.0) * ~lost).mean(),
+        "stripes": 8 * (stripe_loss.mean(dim=(1, 2, 3)) * clear).mean(),
+        "marking": 1.2 * (marking_loss * clear).mean(),
+        "horizon": 0.02 * ((readings.horizon - horizon).abs() * ~lost).mean(),
+        "cone_found": 0.8 * (finding * torch.where(wild, 0.4, 1.0) * ~lost).mean(),
+        "cone_placed": 2 * ((cone_error * wanted[:, :-1]).sum(dim=1) * torch.where(wild, 0.15, 1.0) * ~lost).mean(),
     }
 
 
 def _soft_choice(logits: Tensor) -> Tensor:
     """Softmax over the last axis, with one more entry that takes it all where the logits are NaN."""
     absent = logits[..., :1].isnan()
-    return torch.cat([logits.nan_to_num().clamp(min=-60).softmax(dim=-1) * ~absent, absent.float()], dim=-1)
+    return torch.cat([logits.nan_to_num().clamp(min=-30).softmax(dim=-1) * ~absent, absent.float()], dim=-1)
 
 
-def batches(seed: int, mount: Camera) -> Iterator[Samples]:
-    """No picture comes more than twice, so there is nothing to overfit."""
-    recent: deque[Samples] = deque(maxlen=_ECHO_AFTER)
+def batches(seed: int, mount: Camera, frames: int, size: int = BATCH) -> Iterator[Samples]:
+    """An endless series, in which each picture comes `SHOWINGS` times, some way apart."""
+    count, rng = min(_RENDERED_TOGETHER, frames), np.random.default_rng(seed)
+    recent: deque[Samples] = deque(maxlen=2 * SHOWINGS)
     for number in itertools.count():
-        recent.append(make_samples(FRESH, seed, number, mount))
-        older = recent[0] if len(recent) == _ECHO_AFTER else make_samples(FRESH, seed, number + 2**40, mount)
-        yield Samples(*map(np.concatenate, zip(recent[-1], older, strict=True)))
+        recent.appendleft(make_samples(count, seed, number, mount))
+        for showing, samples in enumerate(list(recent)[::2]):
+            for rows in rng.permutation(count)[: count // size * size].reshape(-1, size):
+                yield samples.take(rows).mirrored() if showing % 2 else samples.take(rows)
 
 
 def train(frames: int, seed: int, mount: Camera, device: torch.device) -> PerceptionNetwork:
     torch.manual_seed(seed)
     network = PerceptionNetwork().to(device)
-    matrices = [value for name, value in network.named_parameters() if name.endswith("matrix")]
-    others = [value for name, value in network.named_parameters() if not name.endswith("matrix")]
-    groups: list[dict[str, Any]] = [{"params": matrices, "lr": 0.01, "weight_decay": 0.03}, {"params": others}]
-    optimiser = torch.optim.AdamW(groups, lr=0.006, weight_decay=0.0, betas=(0.9, 0.99))
+    normed = [value for name, value in network.named_parameters() if name.endswith("conv.weight")]
+    others = [value for name, value in network.named_parameters() if not name.endswith("conv.weight")]
+    groups: list[dict[str, Any]] = [{"params": normed, "lr": 0.006, "weight_decay": 0.05}, {"params": others}]
+    optimiser = torch.optim.AdamW(groups, lr=0.004, weight_decay=0.0, betas=(0.9, 0.99), fused=True)
     updates = frames // FRESH
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min((done + 1) / 30, 1 - done / updates))
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda done: min((done + 1) / 30, 1, 1.25 * (1 - done / updates))
+    )
     recent: dict[str, float] = {}
-    for update, samples in enumerate(itertools.islice(batches(seed, mount), updates), 1):
-        terms = losses(network, samples, device)
+    for update, samples in enumerate(itertools.islice(batches(seed, mount, frames), updates), 1):
+        terms = losses(network.read(torch.as_tensor(samples.images, device=device)), samples, network.scales)
         network.zero_grad()
         torch.stack(list(terms.values())).sum().backward()
         optimiser.step()

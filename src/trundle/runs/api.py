@@ -15,7 +15,7 @@ from trundle.core.errors import UserError
 from trundle.core.files import check_output
 from trundle.core.settings import Layer, describe, merge
 from trundle.runs.config import RunConfig, read_config
-from trundle.runs.folder import RunFolder, locked
+from trundle.runs.folder import ADAPTED, RunFolder, locked
 from trundle.runs.starting import resolve_new, resolve_resumed
 from trundle.runs.unused import check_effect
 from trundle.tasks.inputs import Inputs, input_files, keep
@@ -53,11 +53,13 @@ def train(
     """Train a policy, export it, score it on unseen worlds and write a report.
 
     `settings` are those of a config file, with tables as dicts: `preset`, `algo`, `steps`, `seed`, `device`,
-    `init`, `env`, `net`, `ppo`, `sac`, `curriculum`, `validation` and `report`.
+    `init`, `drives`, `env`, `net`, `ppo`, `sac`, `curriculum`, `validation` and `report`.
     """
     given = {key: value for key, value in {"task": task, **settings}.items() if value is not None}
     if "init" in given:
         given["init"] = str(given["init"])
+    if isinstance(tubs := given.get("drives"), str | Path | list | tuple):
+        given["drives"] = [str(tub) for tub in ([tubs] if isinstance(tubs, str | Path) else tubs)]
     layers: list[Layer] = [read_config(config), given]
     if threads is not None and not 1 <= threads <= thread_setting.MAX_THREADS:
         raise UserError(f"Ask for at least 1 and at most {thread_setting.MAX_THREADS} threads.")
@@ -116,12 +118,19 @@ def _train(
     from trundle.runs.training import Interrupted, Training
 
     with thread_setting.using(threads):
+        adaptation = None
+        if config.drives:
+            from trundle.runs.drives import Adaptation
+
+            adaptation = Adaptation.prepare(config.reading(held))
         with closing(Training(config.reading(held), folder, folder.load_checkpoint(set_aside=True))) as training:
             folder.result.unlink(missing_ok=True)
             inputs = keep(folder.path, input_files(config.env), held)
             folder.write_config(config)
             training.run(on_progress)
         try:
+            if adaptation:
+                adaptation.write(training.best["weights"] or training.learner.model.state_dict(), folder.path / ADAPTED)
             _finish(config, inputs, training)
         except KeyboardInterrupt:
             raise Interrupted(folder, signal.SIGINT) from None

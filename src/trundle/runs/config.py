@@ -47,6 +47,8 @@ class RunConfig(Settings):
     """cpu, cuda, cuda:N, or auto, which takes a GPU only for networks large enough to gain by it."""
     init: str | None = None
     """A run folder, or pretrained:NAME, whose weights to start from."""
+    drives: tuple[str, ...] = ()
+    """For `lane`: Donkey Car tubs of your own driving, to which the trained policy is adapted."""
     env: TaskConfig
     net: NetConfig = NetConfig()
     ppo: PPOConfig = PPOConfig()
@@ -111,7 +113,7 @@ def resolve(*layers: Layer, stored: bool = False) -> RunConfig:
     if not isinstance(given.get("task"), str):
         raise UserError(f"No task is named; choose from {', '.join(registry.names())}, or give a Gymnasium id.")
     task = get_task(given["task"])
-    preset = task.preset_name(given.get("preset"))
+    preset = task.preset_name(given.get("preset", "edges" if task.name == "lane" and given.get("drives") else None))
     recipe = {} if stored else _recipe(task)
     for_preset = recipe.pop("presets", {}).get(preset, {})
     algo = str(merge(recipe, for_preset, given).get("algo", "ppo")).lower()

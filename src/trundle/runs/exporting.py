@@ -12,6 +12,7 @@ from trundle.deploy.card import card_for
 from trundle.deploy.policy import METADATA_KEY
 from trundle.learn.export import to_onnx
 from trundle.runs.config import RunConfig
+from trundle.runs.folder import ADAPTED
 from trundle.runs.training import learner_class
 from trundle.tasks.inputs import Inputs
 from trundle.tasks.protocols import ExportGraph, ExportMetadata, ExportSettings
@@ -27,6 +28,8 @@ def write_policy(
     log_prob: bool = False,
 ) -> None:
     env = config.reading(inputs).env.model_copy(update={"terms": {}})  # Running a policy must not need the user's code.
+    if config.drives:
+        env = env.model_copy(update={"perception": str(inputs.run / ADAPTED)})
     simulator = get_task(config.task).simulate(env, 1, split="test")
     learner = learner_class(config)
     model = learner.make_model(simulator.observation_space, simulator.action_space, config.learner, config.net)

@@ -21,6 +21,8 @@ from trundle.tasks.migrations import FORMAT, OLDER_FORMATS, migrate_checkpoint
 
 RESULT_FORMAT = "trundle-result/1"
 KEPT_CHECKPOINTS = 2
+ADAPTED = "adapted-perception.onnx"
+"""The perception network that a run has fitted to its drives."""
 
 
 @contextmanager

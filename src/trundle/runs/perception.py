@@ -17,7 +17,7 @@ from trundle.tasks.lane.config import LaneConfig
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m trundle.runs.perception", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("perception.onnx"), help="the file to write")
-    parser.add_argument("--frames", type=int, default=112_000, help="how many pictures to learn from")
+    parser.add_argument("--frames", type=int, default=64_000, help="how many pictures to learn from")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", type=str.lower, choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--config", type=Path, help="a TOML file whose [env.camera] describes your camera")
@@ -33,10 +33,11 @@ def main(argv: list[str] | None = None) -> None:
         parser.error("torch finds no CUDA device here; use --device cpu.")
     if args.out.exists():
         parser.error(f"{args.out} exists; remove it or choose another --out.")
+    torch.set_flush_denormal(True)
     torch.set_num_threads(threads.available())
     network = train(args.frames, args.seed, mount, torch.device(args.device))
     command = f"{parser.prog} --frames {args.frames} --seed {args.seed}"
-    export(network, args.out, command + (f" --config {args.config.name}" if args.config else ""))
+    export(network, args.out, command=command + (f" --config {args.config.name}" if args.config else ""))
 
 
 if __name__ == "__main__":

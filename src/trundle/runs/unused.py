@@ -10,7 +10,7 @@ from trundle.tasks.protocols import mirror_of
 from trundle.tasks.task import get_task
 
 _LEARNERS = ("ppo", "sac")
-_EVERY_KEY = RunConfig.model_fields.keys() - {"init", "curriculum"}
+_EVERY_KEY = RunConfig.model_fields.keys() - {"init", "curriculum", "drives"}
 
 
 def check_effect(*runs: tuple[RunConfig, Sequence[Layer]], known: RunConfig | None = None) -> None:

@@ -9,7 +9,20 @@ from trundle.tasks.inputs import Inputs
 from trundle.tasks.migrations import FORMAT, OLDER_FORMATS, migrate_config, without_deleted
 
 TASK_KEYS = ("task", "preset", "env")
-TRAINING_KEYS = ("algo", "steps", "seed", "device", "init", "net", "ppo", "sac", "curriculum", "validation", "report")
+TRAINING_KEYS = (
+    "algo",
+    "steps",
+    "seed",
+    "device",
+    "init",
+    "drives",
+    "net",
+    "ppo",
+    "sac",
+    "curriculum",
+    "validation",
+    "report",
+)
 
 
 def read_config_file(path: Path) -> dict[str, Any]:

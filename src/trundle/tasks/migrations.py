@@ -29,7 +29,18 @@ def from_version_1(task: object, settings: Mapping[str, Any]) -> dict[str, Any]:
         if not classic and isinstance(settings.get("lidar"), Mapping):
             settings = {**settings, "lidar": {"height": [1.0, 1.0], **settings["lidar"]}}
         settings = {"crowd": _POLITE_CROWD, **settings}
-    return _without(settings, *gone)
+    return _without(_ideal_car(settings) if task == "lane" else settings, *gone)
+
+
+def _ideal_car(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Version 1's car had no servo, ESC or dropped pictures, and its every track had a centre line."""
+    of_car = dict.fromkeys(("servo_s", "steering_play", "throttle_lag_s"), 0.0)
+    drawn = dict.fromkeys(("throttle_cut", "steering_gain", "dead_band", "dropped", "misreading"), 0.0)
+    terms = "speed", "steering_change", "throttle"
+    newer: dict[str, Any] = {"car": of_car, "roughen": of_car | drawn, "camera": {"dropped": 0.0}}
+    newer |= {"loops": {"width_share": [1.0, 1.0]}, "weights": dict.fromkeys(terms, 0.0)}
+    tables = {name: {**newer[name], **settings[name]} for name in newer if isinstance(settings.get(name), Mapping)}
+    return {"markings": ["line"], **settings, **tables}
 
 
 def without_deleted(tables: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,7 +70,7 @@ def migrate_config(tables: Mapping[str, Any]) -> dict[str, Any]:
         env.setdefault("randomise", {"density": [0.0, 0.0], "halls": 0, "least_acceleration": None})
         if isinstance(env.get("weights"), Mapping):
             env["weights"] = {"guard": 0.0, "crowding": 0.0, "ramming": 0.0, "detour": 0.0, **env["weights"]}
-    return tables | {"env": env}
+    return {"drives": [], **tables, "env": env}
 
 
 def migrate_checkpoint(state: dict[str, Any]) -> dict[str, Any]:

@@ -25,6 +25,9 @@ from trundle.tasks.task import get_task
 
 SCENES = {"generated_track": "generated_track", "generated_road": "random"}
 _SEGMENT_M = 0.25
+_ORIGIN_HEIGHT_M, _WHEEL_M = 0.07, 2 * np.pi * 0.04  # The second is a wheel's circumference.
+_WHEELS = "front_left", "front_right", "rear_left", "rear_right"
+_CONFIGS = "car_config", "cam_config", "cam_config_b", "lidar_config", "racer_info"  # Taken, to no effect.
 _KEEP_ALIVE_S = 3.0
 _STALE_FRAMES = 3
 
@@ -41,23 +44,35 @@ class LaneCar:
         while self._world.state[0].offset > 0:
             self._world.start()
         self._episode = int(self._world.episode[0])
+        self.reset()
 
     def reset(self) -> None:
         self._world.start(first_episode=self._episode)
+        self._rolled_m = 0.0
 
     def step(self, steering: float, throttle: float, brake: float) -> dict[str, Any]:
         """Telemetry fields after 0.05 s, with `image` as an array."""
         self._world.outcome[0] = 0
+        speed, heading = float(self._world.state.speed[0]), float(self._world.state.heading[0])
         self._world.state.speed *= 1.0 - 0.5 * brake
         self._world.step(np.array([[steering, 2.0 * throttle * (1.0 - brake) - 1.0]]))
         car = self._world.state[0]
         nodes = round(car.lap / _SEGMENT_M)
+        self._rolled_m += car.speed * STEP_S
+        # Unity's axes are x right, y up and z forward, and its yaw grows to the right.
+        vectors = {
+            "pos": (-car.y, _ORIGIN_HEIGHT_M, car.x),
+            "vel": (0.0, 0.0, car.speed),
+            "accel": (0.0, 0.0, (car.speed - speed) / STEP_S),
+            "gyro": (0.0, (heading - car.heading) / STEP_S, 0.0),
+        }
         return {
+            **{f"{name}_{axis}": value for name in vectors for axis, value in zip("xyz", vectors[name], strict=True)},
+            **{f"{wheel}_odom": self._rolled_m / _WHEEL_M for wheel in _WHEELS},
             "image": self._world.obs["image"][0],
             "speed": car.speed,
-            "vel_z": car.speed,
-            "pos_x": -car.y,
-            "pos_z": car.x,
+            "roll": 0.0,
+            "pitch": 0.0,
             "yaw": -np.degrees(car.heading) % 360,
             "cte": car.cte * UNITS_PER_M,
             "activeNode": int(car.progress / car.lap * nodes) % nodes,
@@ -161,7 +176,7 @@ class _Connection(socketserver.BaseRequestHandler):
         elif kind == "reset_car" and self._car:
             self._car.reset()
             self._controls, self._stale = [0.0, 0.0, 1.0], _STALE_FRAMES
-        else:
+        elif kind not in _CONFIGS:
             raise ValueError
 
     def _spawn(self, scene: str) -> None:
@@ -185,6 +200,7 @@ class _Connection(socketserver.BaseRequestHandler):
         if self.server.lockstep and not brake:
             self._due = float("inf")
         self._time += STEP_S
+        node = self._telemetry.get("activeNode", 0)
         if self._stale and self._telemetry:
             self._stale -= 1
         else:
@@ -192,6 +208,8 @@ class _Connection(socketserver.BaseRequestHandler):
             jpeg = io.BytesIO()
             Image.fromarray(self._telemetry["image"]).save(jpeg, "JPEG")
             self._telemetry["image"] = base64.b64encode(jpeg.getvalue()).decode()
+            if node - self._telemetry.get("activeNode", node) > self._telemetry.get("totalNodes", np.inf) / 2:
+                self._send(msg_type="collision_with_starting_line", starting_line_index=0, timeStamp=self._time)
         self._send(msg_type="telemetry", steering_angle=steering, throttle=throttle, time=self._time, **self._telemetry)
 
     def _send(self, **fields: Any) -> None:

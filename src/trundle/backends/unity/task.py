@@ -10,6 +10,7 @@ from trundle.backends.unity.env import Observation, UnityEnv
 from trundle.core.errors import UserError
 from trundle.core.portable import Array
 from trundle.core.settings import Layer
+from trundle.sensors.camera.features import MARKINGS
 from trundle.tasks.lane import interface
 from trundle.tasks.lane.controls import STEP_S
 from trundle.tasks.simulator import RUNNING, Simulator
@@ -32,6 +33,8 @@ class UnitySimulator(Simulator[DonkeyConfig]):
         acting = UnitySettings.model_fields.keys() - UnitySettings.unused(config).keys()
         self._env = UnityEnv("rgb_array", **config.model_dump(include=acting))
         self.observation_space, self.layouts = self._env.observation_space, self._env.layouts
+        # The `line` reward needs a painted line, and the other is paid on any track.
+        self.specs = {"markings": MARKINGS if config.reward == "donkey" else MARKINGS[:1]}
         self.state = np.zeros(1, [("speed", "f4"), ("cte", "f4"), ("column", "f4")]).view(np.recarray)
         self.obs = interface.empty_batch(self.observation_space, 1)
 

@@ -26,6 +26,8 @@ class Camera(Settings):
     """80 / tan(half the horizontal field of view)."""
     barrel: float = Field(0.0, ge=0, le=1)
     """Wide-angle distortion: a pixel r focal lengths from the centre sees along r (1 + barrel r²)."""
+    dropped: float = Field(0.0, ge=0, le=0.5)
+    """The share of steps on which there is no new picture, and the last one is handed over again."""
 
     def lens(self) -> tuple[float, ...]:
         """The fields of `lens.Lens`."""

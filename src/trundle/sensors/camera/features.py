@@ -8,6 +8,14 @@ ROWS = np.arange(30, 120, 8)
 """The rows of the picture at which the network finds the line."""
 ROW = 110
 """The one whose column the `line` reward and the baselines use."""
+SKY = 8
+"""Rows at the top of the picture that the network does not look at."""
+CELL = 8
+"""Pixels along a side of a cell of the map from which the line and the cone are read."""
+CELLS = (120 - SKY) // CELL, 160 // CELL
+
+MARKINGS = ("line", "edges", "walls")
+"""How a track shows its lane: by a centre line, by edge lines alone, or by low walls."""
 
 LOOKAHEAD_M, ASIDE_M, CONE_RANGE_M = (0.0, 0.5, 1.0, 1.5, 2.1), (0.4, 0.8), 2.2
 BOUND = 10.0

@@ -24,6 +24,7 @@ _PIXELS = records.array(WIDTH, "f4")
 
 class Row(records.Record):
     rgb: Array = records.array((3, WIDTH), "f4")
+    depth: Array = _PIXELS  # m ahead of the nearest panel, which hides props behind it
 
 
 class Scanline(Row):
@@ -32,7 +33,7 @@ class Scanline(Row):
     elevation: Array = _PIXELS  # of the ray: its rise for each metre of depth
     nearest: Array = _PIXELS  # m², squared distance to the centre line
     along: Array = _PIXELS  # m along the road
-    half_width: Array = _PIXELS  # m, of the road on this side
+    half_width: Array = _PIXELS  # m, of the road on this side; negative on the right
     footprint: Array = _PIXELS  # m that the pixel spans across the road
     grain: Array = _PIXELS  # brightness
     patch: Array = _PIXELS  # noise, in standard deviations
@@ -40,6 +41,7 @@ class Scanline(Row):
     line_paint: Array = _PIXELS  # the share of the pixel that each covers
     edge_paint: Array = _PIXELS
     asphalt: Array = _PIXELS
+    other_edge: Array = _PIXELS  # 1 where the edge has its other colour
     bearing: Array = _PIXELS  # texels round the backdrop; this and the next hold for every row
     skyline: Array = _PIXELS  # the elevation of the backdrop's top
     texels: Array = records.array((3, WIDTH), "u4")  # where its noise is read
@@ -158,10 +160,14 @@ def _claim(line: Scanline, segment: Segment, per_height: f32) -> None:
             beyond = abs(along - half) - half
             beyond = beyond if beyond > ZERO else ZERO
             squared = offset * offset + beyond * beyond
-            if squared < line.nearest[c]:
-                line.nearest[c], line.along[c] = squared, start + along
-                line.half_width[c] = left if offset > ZERO else right
-                line.footprint[c] = abs(dx) + abs(side * dx - ahead * dy) * per_height  # In pixel widths.
+            footprint = abs(dx) + abs(side * dx - ahead * dy) * per_height  # In pixel widths.
+            # A blend, not a branch: without AVX-512, conditional stores keep the loop from using SIMD.
+            nearer = f32(squared < line.nearest[c])
+            kept = ONE - nearer
+            line.nearest[c] = squared if squared < line.nearest[c] else line.nearest[c]
+            line.along[c] = nearer * (start + along) + kept * line.along[c]
+            line.half_width[c] = nearer * (left if offset > ZERO else -right) + kept * line.half_width[c]
+            line.footprint[c] = nearer * footprint + kept * line.footprint[c]
 
 
 @device
@@ -177,10 +183,11 @@ def paint_ground(line: Scanline, appearance: Appearance, view: View, texture: Ar
     shift = f32(appearance.key % np.uint64(TILE) + np.uint64(64 * TILE))
     x0, y0, cos, sin = f32(view[0]), f32(view[1]), f32(view[2]), f32(view[3])
     fine, broad, leafy = appearance.grain_scale, appearance.patch_scale, appearance.shadow_scale
+    lengthwise = fine * appearance.grain_stretch
     for c in range(WIDTH):
         x = x0 + line.ahead[c] * cos - line.left[c] * sin
         y = y0 + line.ahead[c] * sin + line.left[c] * cos
-        line.texels[0, c] = texel_index(x * fine, y * fine)
+        line.texels[0, c] = texel_index(x * lengthwise, y * fine)
         line.texels[1, c] = texel_index(x * broad + shift, y * broad + shift)
         line.texels[2, c] = texel_index(y * leafy + shift, x * leafy + shift)
     for c in range(WIDTH):  # Apart, since look-ups would keep the loop above from using SIMD.
@@ -191,10 +198,10 @@ def paint_ground(line: Scanline, appearance: Appearance, view: View, texture: Ar
     per_period, duty, wear = ONE / appearance.dash_period, appearance.dash_duty, appearance.wear
     grain, level, sharpness = appearance.grain, appearance.shadow_level, appearance.shadow_edge
     dash_edge = appearance.dash_period * appearance.lens.focal * appearance.lens.height
-    solid = ONE if duty >= ONE else ZERO
+    solid, edge_dashed, swaps = ONE if duty >= ONE else ZERO, appearance.edge_dashed, HALF * appearance.edge_swaps
     for c in range(WIDTH):
         distance, ahead = f32(math.sqrt(line.nearest[c])), line.ahead[c]
-        per_footprint = ONE / line.footprint[c]
+        per_footprint, half_width = ONE / line.footprint[c], abs(line.half_width[c])
         speck, leaves = f32(line.noise[0, c]) * PER_LEVEL, f32(line.noise[2, c]) * PER_LEVEL
         line.patch[c] = f32(line.noise[1, c]) * PER_LEVEL
         phase = line.along[c] * per_period
@@ -203,21 +210,79 @@ def paint_ground(line: Scanline, appearance: Appearance, view: View, texture: Ar
         dash = unit(inside + HALF + solid * _NOWHERE)
         fresh = ONE - wear * unit(speck + HALF)
         line.line_paint[c] = _stripe(distance, width, per_footprint) * dash * fresh
-        line.edge_paint[c] = _stripe(distance - edge_place * line.half_width[c], edge_width, per_footprint) * fresh
-        line.asphalt[c] = unit((line.half_width[c] - distance) * per_footprint + HALF)
+        fresh *= ONE + edge_dashed * (dash - ONE)
+        line.edge_paint[c] = _stripe(distance - edge_place * half_width, edge_width, per_footprint) * fresh
+        turn = line.along[c] * swaps + (f32(0.25) if line.half_width[c] > ZERO else f32(0.75))
+        line.other_edge[c] = ONE if turn - np.floor(turn) > HALF else ZERO
+        line.asphalt[c] = unit((half_width - distance) * per_footprint + HALF)
         line.shade[c] = unit((leaves - level) * sharpness)
         line.grain[c] = ONE + grain * speck / (ONE + HALF * abs(ahead))
+    if appearance.tile[0] > ZERO:
+        _lay_tiles(line, appearance, view)
+    if appearance.start_period > ZERO:
+        _add_start_lines(line, appearance)
 
     for channel in range(3):
         verge, patch = appearance.verge[channel], appearance.patch[channel]
         road, stain = appearance.road[channel], appearance.stain[channel]
         edge, paint, shadow = appearance.edge[channel], appearance.line[channel], appearance.shadow[channel]
+        change = appearance.other_edge[channel] - edge
         horizon, haze, out = appearance.horizon[channel], appearance.haze, line.rgb[channel]
         for c in range(WIDTH):
             colour = verge + (patch - verge) * unit((line.patch[c] - f32(0.7)) * f32(5.0))
             surface = road + (stain - road) * unit(line.patch[c] * f32(0.3) + HALF)
             colour = (colour + (surface - colour) * line.asphalt[c]) * line.grain[c]
-            colour += (edge - colour) * line.edge_paint[c]
+            colour += (edge + change * line.other_edge[c] - colour) * line.edge_paint[c]
             colour += (paint - colour) * line.line_paint[c]
             colour *= ONE + (shadow - ONE) * line.shade[c]
             out[c] = colour + (horizon - colour) * unit(haze * line.ahead[c])
+    if appearance.ceiling[0] > ZERO:
+        _mirror_lamps(line, appearance, view)
+
+
+@device
+def _from_middle(place: f32) -> f32:
+    """How far a number lies from the middle between two whole ones."""
+    return abs(place - np.floor(place) - HALF)
+
+
+@device
+def _lay_tiles(line: Scanline, appearance: Appearance, view: View) -> None:
+    x0, y0, cos, sin = f32(view[0]), f32(view[1]), f32(view[2]), f32(view[3])
+    length, width, stagger = appearance.tile[0], appearance.tile[1], appearance.stagger
+    joint, joint_tone, tile_tone = appearance.joint_width, appearance.joint_tone, appearance.tile_tone
+    height, focal = appearance.lens.height, appearance.lens.focal
+    for c in range(WIDTH):
+        dx, dy = line.ahead[c] * cos - line.left[c] * sin, line.ahead[c] * sin + line.left[c] * cos
+        across = (y0 + dy) / width
+        along = (x0 + dx) / length + stagger * np.floor(across)
+        sharp = focal * height / (abs(line.ahead[c]) + HALF * height)
+        in_joint = _stripe((HALF - _from_middle(along)) * length, joint, sharp / (height + abs(dx)))
+        in_joint += _stripe((HALF - _from_middle(across)) * width, joint, sharp / (height + abs(dy)))
+        tone = _from_middle(np.floor(along) * np.floor(across + f32(7.0)) * f32(0.377) + np.floor(across) * f32(0.618))
+        line.grain[c] *= (ONE + tile_tone * (tone + tone - HALF)) * (ONE + joint_tone * unit(in_joint))
+
+
+@device
+def _add_start_lines(line: Scanline, appearance: Appearance) -> None:
+    period, width = appearance.start_period, appearance.edge_width
+    sharp = appearance.lens.focal * appearance.lens.height
+    for c in range(WIDTH):
+        per_footprint = sharp / (line.ahead[c] * line.ahead[c] + f32(0.1))
+        paint = _stripe(_from_middle(line.along[c] / period) * period, width, per_footprint) * line.asphalt[c]
+        line.edge_paint[c] = unit(line.edge_paint[c] + paint)
+
+
+@device
+def _mirror_lamps(line: Scanline, appearance: Appearance, view: View) -> None:
+    """Rows of ceiling lamps in a shiny floor. Being far above, they slide past ten times slower than the floor."""
+    strength, spacing, half_length, half_width, sharpness = appearance.ceiling
+    x0, y0, cos, sin = f32(0.1 * view[0]), f32(0.1 * view[1]), f32(view[2]), f32(view[3])
+    per_length, per_width = sharpness / half_length, sharpness / half_width
+    for c in range(WIDTH):
+        x, y = x0 + line.ahead[c] * cos - line.left[c] * sin, y0 + line.ahead[c] * sin + line.left[c] * cos
+        lit = unit((half_length - _from_middle(x * spacing)) * per_length + HALF)
+        lit *= unit((half_width - _from_middle(y * spacing)) * per_width + HALF)
+        lit *= strength * unit(f32(1.5) - line.ahead[c])
+        for channel in range(3):
+            line.rgb[channel, c] += lit

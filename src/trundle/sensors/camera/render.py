@@ -1,4 +1,4 @@
-"""A front camera on a road, rendered on the CPU: ground, then backdrop, then props, then the sensor."""
+"""A front camera on a road, rendered on the CPU: ground, backdrop, panels, props, and then the sensor."""
 
 import functools
 import math
@@ -11,10 +11,11 @@ from numpy import float32 as f32
 from trundle.core import records, threads
 from trundle.core.jit import borrow, device, kernel
 from trundle.core.portable import Array
-from trundle.sensors.camera import ground, scenery
+from trundle.sensors.camera import ground, panels, scenery
 from trundle.sensors.camera.appearance import Appearance, noise_texture
 from trundle.sensors.camera.ground import HALF, ONE, Row, Scanline, Segment, unit
 from trundle.sensors.camera.lens import HEIGHT, WIDTH, View, camera_view
+from trundle.sensors.camera.panels import Panel
 from trundle.worlds.tracks.road import POSE, Course, Pose
 
 
@@ -24,7 +25,9 @@ class _Sensor(records.Record):
 
 
 _SPECKLES = 1 << 14
-_SCANLINE, _SENSOR, _ROW, _SEGMENT, _PROP = map(records.dtype, (Scanline, _Sensor, Row, Segment, scenery.Prop))
+_OPEN = f32(1e6)  # The depth of a pixel with no panel.
+_SCANLINE, _SENSOR, _ROW, _SEGMENT = map(records.dtype, (Scanline, _Sensor, Row, Segment))
+_PROP, _PANEL = records.dtype(scenery.Prop), records.dtype(Panel)
 
 
 def render(cars: Array, frames: Array, courses: Array, appearances: Array, roads: Array, out: Array) -> Array:
@@ -47,6 +50,7 @@ def _render(first: int, stop: int, shots: tuple[Array, ...], texture: Array, spe
     rows: Any = np.zeros(HEIGHT, _ROW)
     segments: Any = np.zeros(roads.shape[1], _SEGMENT)
     props: Any = np.zeros(scenery.MAX_PROPS, _PROP)
+    upright: Any = np.zeros(panels.MAX_PANELS, _PANEL)
     texture, speckles, out = borrow(texture), borrow(speckles), borrow(out)
     for index in range(first, stop):
         car: Pose = cars[index]
@@ -54,16 +58,26 @@ def _render(first: int, stop: int, shots: tuple[Array, ...], texture: Array, spe
         appearance: Appearance = appearances[index]
         road, view = roads[course.road, : course.points], camera_view(appearance.lens, car)
         count = ground.gather_segments(segments, appearance, view, road, course.spacing)
-        _paint_scene(rows, line[0], appearance, view, segments[:count], texture)
+        standing = panels.gather_walls(upright, appearance, view, road, course.spacing)
+        standing += panels.gather_furniture(upright[standing:], appearance, view, road, course.spacing)
+        _paint_scene(rows, line[0], appearance, view, segments[:count], upright[:standing], texture)
         count = scenery.gather_props(props, appearance, view, road, course)
         scenery.paint_props(rows, appearance.lens, props[:count], texture)
+        if appearance.gloss > 0.0:
+            _mirror_room(rows, appearance)
         _add_glare(rows, appearance, car.heading)
         _expose(rows, sensor[0], appearance, speckles, frames[index], out[index])
 
 
 @device
 def _paint_scene(
-    rows: Sequence[Row], line: Scanline, appearance: Appearance, view: View, segments: Sequence[Segment], texture: Array
+    rows: Sequence[Row],
+    line: Scanline,
+    appearance: Appearance,
+    view: View,
+    segments: Sequence[Segment],
+    upright: Sequence[Panel],
+    texture: Array,
 ) -> None:
     scenery.trace_skyline(line, appearance, view, texture)
     for row in range(HEIGHT):
@@ -73,10 +87,32 @@ def _paint_scene(
             ground.paint_ground(line, appearance, view, texture)
         if line.far >= appearance.backdrop_range:
             scenery.paint_backdrop(line, appearance, texture)
+        for c in range(WIDTH):
+            line.depth[c] = _OPEN
+        panels.paint_panels(line, appearance.lens, upright, row)
         kept = rows[row]
+        for c in range(WIDTH):
+            kept.depth[c] = line.depth[c]
         for channel in range(3):
             for c in range(WIDTH):
                 kept.rgb[channel, c] = line.rgb[channel, c]
+
+
+@device
+def _mirror_room(rows: Sequence[Row], appearance: Appearance) -> None:
+    """A shiny floor shows what is above the horizon, smeared downward, and most at a grazing angle."""
+    horizon = int(HEIGHT / 2 - appearance.lens.focal * math.tan(appearance.lens.pitch)) + 3
+    if not 0 < horizon < HEIGHT:
+        return
+    smeared, blur = rows[horizon].rgb.copy(), f32(0.6) * appearance.gloss
+    for row in range(horizon + 1, HEIGHT):
+        above, here = rows[max(2 * horizon - row, 0)], rows[row]
+        amount = appearance.gloss * f32(0.7 * math.exp((horizon - row) / 25))
+        for channel in range(3):
+            for c in range(WIDTH):
+                smeared[channel, c] += blur * (above.rgb[channel, c] - smeared[channel, c])
+                change = amount * (smeared[channel, c] - here.rgb[channel, c])
+                here.rgb[channel, c] += change if here.depth[c] == _OPEN else f32(0.0)
 
 
 @device

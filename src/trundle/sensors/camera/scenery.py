@@ -15,7 +15,7 @@ from trundle.sensors.camera.ground import HALF, ONE, PER_LEVEL, SIGHT, Row, Scan
 from trundle.sensors.camera.lens import F32, HEIGHT, WIDTH, Lens, View, project, relative
 from trundle.worlds.tracks.road import Course
 
-CONE, BOX, TREE, BALL = range(4)
+CONE, BOX, TREE, BALL, PERSON = range(5)
 MAX_PROPS = 96
 
 
@@ -102,19 +102,19 @@ def gather_props(props: Sequence[Prop], appearance: Appearance, view: View, road
         if draws[0] > appearance.clutter:
             continue
         prop = props[count]
-        _random_prop(prop, draws)
+        _random_prop(prop, draws, appearance.furniture > 0.0)
         clear = max(road[index, 2], road[index, 3]) * appearance.road_scale + prop.radius
         aside = math.copysign(clear + 0.05 + 10.0 * (draws[1] - 0.5) ** 2, draws[1] - 0.5) / spacing
         x = road[index, 0] - aside * (road[index + 1, 1] - road[index, 1])
         y = road[index, 1] + aside * (road[index + 1, 0] - road[index, 0])
         prop.ahead, prop.left = relative(view, x, y)
-        if _in_sight(prop.ahead, prop.left) and _off_road(road, x, y, clear):
+        if _in_sight(prop.ahead, prop.left) and off_road(road, x, y, clear):
             count += 1
     return count
 
 
 @device
-def _off_road(road: Array, x: float, y: float, clearance: float) -> bool:
+def off_road(road: Array, x: float, y: float, clearance: float) -> bool:
     for index in range(0, len(road), 3):
         if (road[index, 0] - x) ** 2 + (road[index, 1] - y) ** 2 < clearance**2:
             return False
@@ -122,12 +122,15 @@ def _off_road(road: Array, x: float, y: float, clearance: float) -> bool:
 
 
 @device
-def _random_prop(prop: Prop, draws: Array) -> None:
+def _random_prop(prop: Prop, draws: Array, indoors: bool) -> None:
     """A prop from nine uniform draws."""
     prop.shape, prop.band, rgb = int(draws[2] * 4), 0.0, prop.colour
     prop.radius, prop.height = 0.04 + 0.3 * draws[3] ** 2, 0.08 + 1.2 * draws[4] ** 2
     for channel in range(3):
         rgb[channel] = (0.5 * draws[5 + channel] + 0.5 * draws[5]) ** 1.5
+    if prop.shape == TREE and indoors:
+        prop.shape, prop.radius, prop.height = PERSON, 0.15 + 0.1 * draws[3], 1.2 + 0.6 * draws[4]
+        return
     if prop.shape == TREE:
         prop.radius, prop.height = 0.25 + 0.4 * draws[3], 0.8 + draws[4]
         rgb[0], rgb[1], rgb[2] = 0.1 + 0.25 * draws[5], 0.2 + 0.25 * draws[5], 0.15 * draws[6]
@@ -145,7 +148,7 @@ def _half_width(shape: int, up: float) -> float:
     """A prop's outline, as a share of its radius, at a share of its height."""
     if shape == CONE:
         return 1.0 if up < 0.08 else 0.85 - 0.73 * up
-    if shape == BOX:
+    if shape in (BOX, PERSON):
         return 1.0
     if shape == TREE:
         return 0.12 if up < 0.3 else math.sqrt(max(0.0, 1.0 - ((up - 0.64) / 0.36) ** 2))
@@ -162,7 +165,7 @@ def paint_props(rows: Sequence[Row], lens: Lens, props: Sequence[Prop], texture:
                 prop = other
         foot_column, foot, foot_depth = project(lens, prop.ahead, prop.left, 0.0)
         top_column, top, top_depth = project(lens, prop.ahead, prop.left, prop.height)
-        prop.ahead = -1.0
+        ahead, prop.ahead = prop.ahead, -1.0
         if foot_depth <= 0.0 or top_depth <= 0.0 or foot - top < 0.5:
             continue
         radius = prop.radius * lens.focal / foot_depth
@@ -173,14 +176,20 @@ def paint_props(rows: Sequence[Row], lens: Lens, props: Sequence[Prop], texture:
             if abs(row - foot) < base:
                 disc = radius * math.sqrt(1.0 - ((row - foot) / base) ** 2)
                 half = disc if row > foot else max(half, disc)
-            _paint_span(rows[row], prop, foot_column + up * (top_column - foot_column), half, up, texture)
+            middle, legs = foot_column + up * (top_column - foot_column), prop.shape == PERSON and up < 0.5
+            if legs:
+                _paint_span(rows[row], prop, ahead, middle - 0.65 * half, 0.3 * half, up, texture)
+                middle, half = middle + 0.65 * half, 0.3 * half
+            _paint_span(rows[row], prop, ahead, middle, half, up, texture)
 
 
 @device
-def _paint_span(row: Row, prop: Prop, middle: float, half: float, up: float, texture: Array) -> None:
+def _paint_span(row: Row, prop: Prop, ahead: float, middle: float, half: float, up: float, texture: Array) -> None:
     white = prop.band if 0.45 < up < 0.65 else 0.0
     leaves = prop.shape == TREE and up > 0.3
     for c in range(max(0, int(middle - half)), min(WIDTH, int(middle + half + 2.0))):
+        if row.depth[c] < ahead:
+            continue
         cover = unit(f32(half - abs(c - middle) + 0.5))
         across = (c - middle) / (half + 0.5)
         light = 0.85 + 0.2 * across

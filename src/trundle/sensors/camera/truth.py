@@ -19,6 +19,7 @@ MARGIN_PX = 4.0
 
 _STD = np.array([0.015, 0.04, 0.025, 0.045, 0.09, 0.17, 0.008, 0.013, 0.0, 0.04, 0.012, 0.018])
 """Standard deviation of each entry of `FEATURES`, about as the shipped network errs."""
+_SWAY_M, _SWAY_RAD = 0.1, 0.12  # At a `misreading` of 1.
 _CORRELATION = 0.6  # Neighbouring frames look alike, and so do their errors.
 _MISSED, _FALSE_ALARM = 0.02, 0.003
 """Chances that a near cone is overlooked, and that one is seen where there is none."""
@@ -29,6 +30,9 @@ class NoisyPose(Pose):
     error_bias: Array = records.array(features.FEATURES.size)  # in standard deviations, for the whole episode
     error_drift: Array = records.array(features.FEATURES.size)  # likewise, and changing
     error_scale: float
+    metres_gain: float  # by which an unknown camera scales what is read
+    angles_gain: float
+    sway: Array = records.array(2)  # of the whole lane, sideways and in direction, in standard deviations
 
 
 @device
@@ -82,11 +86,27 @@ def _triangular(rng: Array) -> float:
 
 
 @device
-def draw_errors(car: NoisyPose) -> None:
+def draw_errors(car: NoisyPose, misreading: float) -> None:
     """Some scenes are harder to read than others, and a camera knocked askew errs the same way all lap."""
     car.error_scale = 0.6 + 1.6 * uniform(car.rng, 0.0, 1.0) ** 2
     for entry in range(len(_STD)):
         car.error_bias[entry] = 0.5 * _triangular(car.rng)
+    if misreading > 0.0:
+        car.metres_gain = 1.0 + uniform(car.rng, -misreading, misreading)
+        car.angles_gain = 1.0 + uniform(car.rng, -misreading, misreading) / 2
+
+
+@device
+def misread(car: NoisyPose, geometry: Array, misreading: float) -> None:
+    """Errors that all of the lane's entries share, so that a policy cannot average them away."""
+    for entry in range(2):
+        car.sway[entry] = 0.8 * car.sway[entry] + 0.6 * _triangular(car.rng)
+    aside, askew = misreading * _SWAY_M * car.sway[0], misreading * _SWAY_RAD * car.sway[1]
+    geometry[features.OFFSET] = car.metres_gain * geometry[features.OFFSET] + aside
+    for index in range(len(features.LOOKAHEAD_M)):
+        geometry[features.DIRECTION + index] = car.angles_gain * geometry[features.DIRECTION + index] + askew
+    for index, along in enumerate(features.ASIDE_M):
+        geometry[features.ASIDE + index] = car.metres_gain * geometry[features.ASIDE + index] - aside + askew * along
 
 
 @device

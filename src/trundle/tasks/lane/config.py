@@ -1,10 +1,11 @@
 """Settings and presets of the `lane` task."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from trundle.core.settings import Settings
 from trundle.core.spans import Counts, Span
@@ -37,6 +38,12 @@ class Car(Settings):
     """Throttle up to this does nothing."""
     delay_s: float = Field(0.0, ge=0, le=(HISTORY - 4) * STEP_S / 2)
     """From a picture to the moment its command acts."""
+    servo_s: float = Field(0.0, ge=0, le=2)
+    """The time that the steering takes from lock to lock."""
+    steering_play: float = Field(0.0, ge=0, le=0.5)
+    """The servo's dead band: the wheels stop this far short of the steering command."""
+    throttle_lag_s: float = Field(0.0, ge=0, le=2)
+    """The time constant with which the ESC follows the throttle."""
 
     @property
     def turning_radius(self) -> float:
@@ -86,6 +93,23 @@ class Randomisation(Settings):
     """Each episode adds up to this to the car's trim, either way."""
     power: float = Field(0.0, ge=0, le=0.5)
     """Each episode changes the car's acceleration and top speed by up to this share."""
+    throttle_cut: float = Field(0.0, ge=0, le=0.9)
+    """Each episode scales the throttle down by up to this share, as `DonkeyPilot`'s `throttle_scale` does."""
+    steering_gain: float = Field(0.0, ge=0, le=0.45)
+    """Each episode widens the car's steering lock by up to twice this share, or narrows it by up to half."""
+    servo_s: float = Field(0.0, ge=0, le=2)
+    """Each episode adds up to this to the car's time from lock to lock."""
+    steering_play: float = Field(0.0, ge=0, le=0.5)
+    """Each episode adds up to this to the servo's dead band."""
+    throttle_lag_s: float = Field(0.0, ge=0, le=2)
+    """Each episode adds up to this to the ESC's lag."""
+    dead_band: float = Field(0.0, ge=0, le=0.5)
+    """Of the throttle that the car's own dead band leaves, up to this share does nothing either."""
+    dropped: float = Field(0.0, ge=0, le=0.5)
+    """Each episode adds up to this to the share of pictures that the camera drops."""
+    misreading: float = Field(0.0, ge=0, le=0.6)
+    """The `geometry` observation errs as it does through an unknown camera: each episode scales its metres and its
+    angles by up to this share, and the whole lane sways."""
     cones: int = Field(0, ge=0, le=16)
     """Each lap gets up to this many more cones, as far as it has room."""
     cone_margin: float = Field(0.0, ge=0, le=0.5)
@@ -101,6 +125,12 @@ class LaneWeights(Settings):
     """Under `reward = "donkey"`: gym-donkeycar's reward."""
     offset: float = 0.0
     """The true distance from the line, in m."""
+    speed: float = 0.0
+    """Progress along the line, in m/s."""
+    steering_change: float = 0.0
+    """The square of the step from the last steering command to this one."""
+    throttle: float = 0.0
+    """The square of the throttle's distance from 0.65, at which the slowest car laps in time and the fastest grips."""
     cone: float = 0.0
     """From 0 to 1: how squarely the car is lined up with a cone in the metre ahead, and how near it is."""
 
@@ -112,9 +142,13 @@ class LaneConfig(TaskConfig):
     """Multiplies every length in a track file."""
     road_width: float | None = Field(None, ge=0.2, le=20)
     """In m. Without it: the track file's own widths, or else 1.25."""
-    looks: Literal["plain", "varied", "wild"] = "varied"
+    looks: Literal["plain", "varied", "wild", "indoor", "real"] = "varied"
     """`plain` is like Unity's generated track. `varied` draws paint, light, scenery and camera flaws for each
-    world. `wild` also draws the camera's pose and lens, and the painted sizes."""
+    world. `wild` also draws the camera's pose and lens, and the painted sizes. `indoor` is tape on the floor of a
+    furnished room. `real` is that, and also draws the camera's pose and lens."""
+    markings: tuple[Literal["line", "edges", "walls"], ...] = Field(("line",), min_length=1)
+    """Each world draws how its lane is marked: by a centre line, by edge lines alone, or by low walls. On a car, the
+    policy stops on a track of any other kind."""
     clutter: float = Field(0.25, ge=0, le=1)
     """The chance of a tree, box, ball or cone beside each half metre of road."""
     observation: Literal["pixels", "perception", "geometry"] = "pixels"
@@ -148,8 +182,18 @@ class LaneConfig(TaskConfig):
     training_settings = ("roughen",)
     robot_settings = ("car", "camera")
 
+    @field_validator("markings", mode="before")
+    @classmethod
+    def _listed(cls, value: object) -> object:
+        """A flag's `edges` or `[line,edges]` is no TOML, and arrives as text."""
+        return re.findall(r"\w+", value.lower()) if isinstance(value, str) else value
+
+    @property
+    def has_cones(self) -> bool:
+        return self.cones.count[1] + self.roughen.cones > 0
+
     def unused(self) -> dict[str, str]:
-        track, cones = self.track.lower(), self.cones.count[1] + self.roughen.cones
+        track = self.track.lower()
         of_cones = [f"cones.{name}" for name in Cones.model_fields if name != "count"]
         line_only, donkey_only = ["detector", "weights.line", "weights.crash"], ["max_cte", "weights.donkey"]
         reads_line = self.reward == "line" and self.detector == "learned"
@@ -159,8 +203,8 @@ class LaneConfig(TaskConfig):
             (not self.loops.sharp_bends, ["loops.sharp_radius"], "loops.sharp_bends is 0"),
             (track != "random", ["loops", "loops.sharp_radius"], "track is not random"),
             (not self.cones.blocking + self.roughen.cones, ["cones.blocking_within"], "cones.blocking is 0"),
-            (not cones, [*of_cones, "roughen.cone_margin", "weights.cone"], "cones.count is 0"),
-            (self.observation != "geometry", ["geometry_noise"], "observation is not geometry"),
+            (not self.has_cones, [*of_cones, "roughen.cone_margin", "weights.cone"], "cones.count is 0"),
+            (self.observation != "geometry", ["geometry_noise", "roughen.misreading"], "observation is not geometry"),
             (self.detector != "hough", ["hough"], "detector is not hough"),
             (self.reward != "line", ["hough"], "reward is not line"),
             (self.observation == "pixels" and not reads_line, ["perception"], "no observation or reward uses it"),
@@ -179,6 +223,7 @@ TASK = Task(
         "hard": {"loops": {"sharp_bends": 2}, "cones": {"count": (3, 6)}, "clutter": 1.0},
         "recovery": {"start": {"offset": 0.3, "askew_deg": 30.0}},
         "generated_track": {"track": "generated_track"},
+        "edges": {"looks": "real", "markings": ("edges", "walls", "line"), "loops": {"width_share": (0.65, 1.0)}},
     },
     simulator="trundle.tasks.lane.simulator:LaneSimulator",
     baselines={

@@ -11,8 +11,9 @@ from trundle.core.portable import Array
 from trundle.core.rng import integer, uniform
 from trundle.sensors.camera.appearance import Appearance
 from trundle.sensors.camera.features import ROW
-from trundle.sensors.camera.truth import add_noise, draw_errors, line_column, true_features
-from trundle.tasks.lane.controls import STEP_S, recall, remember, to_command
+from trundle.sensors.camera.truth import add_noise, draw_errors, line_column, misread, true_features
+from trundle.tasks.lane.car import draw_car, move
+from trundle.tasks.lane.controls import STEP_S, remember, to_command
 from trundle.tasks.lane.rewards import donkey_reward, line_reward
 from trundle.tasks.lane.state import CarState, Params
 from trundle.worlds.tracks import road as track
@@ -27,6 +28,7 @@ BEND, STRAIGHT = 0.5, 0.1
 """Curvatures (1/m) above which the road counts as a bend, and below which as a straight."""
 TRAIL = 512
 _WARY_M, _BERTH_M = 1.0, 0.12  # The `cone` term reaches this far ahead, and this far beside the body.
+_CRUISE = 0.65
 _SUBSTEPS = 2  # At top speed the car then moves about a cone's radius between two checks for a collision.
 
 Batch = tuple[Array, Array, Array, Array, Array, Array, Array]
@@ -42,12 +44,10 @@ def start(worlds: Array, packed: Array, batch: Batch) -> None:
         road = roads[course.road]
         _place_car(car, road, course, params)
         _place_cones(car, road, course, params)
-        car.trim = params.car.steering_trim + uniform(car.rng, -1.0, 1.0) * params.randomisation.steering_trim
-        car.delay_steps = (params.car.delay_s + uniform(car.rng, 0.0, 1.0) * params.randomisation.delay_s) / STEP_S
-        car.power = 1.0 + uniform(car.rng, -1.0, 1.0) * params.randomisation.power
+        draw_car(car, params)
         commands[world], trails[world] = 0.0, np.nan
         trails[world, 0, 0], trails[world, 0, 1] = car.x, car.y
-        draw_errors(car)
+        draw_errors(car, params.randomisation.misreading)
         _sense(car, road, course, appearances[world], params, geometry[world])
 
 
@@ -110,39 +110,26 @@ def step(first: int, stop: int, packed: Array, batch: Batch, actions: Array, ter
         car: CarState = cars[world]
         course: Course = courses[world]
         road = roads[course.road]
+        before = car.steering, car.along
         car.steering, car.throttle = to_command(actions[world])
         remember(commands[world], car.steering, car.throttle)
         car.steps += 1
         car.hit = 0
         for _ in range(_SUBSTEPS):
-            _move(car, commands[world], params)
+            if params.moves:
+                move(car, commands[world], params, STEP_S / _SUBSTEPS)
             car.hit |= _touches_cone(car, course, params)
-        along, car.offset = track.locate(road, course, car.along, car.x, car.y)
-        car.progress += along - car.along
-        car.along = along
+        car.along, car.offset = track.locate(road, course, car.along, car.x, car.y)
+        car.progress += car.along - before[1]
+        car.steering_change_sum += abs(car.steering - before[0])
+        car.stale = car.dropped > 0.0 and uniform(car.rng, 0.0, 1.0) < car.dropped
         _sense(car, road, course, appearances[world], params, geometry[world])
         _keep_score(car, trails[world])
-        outcomes[world] = _judge(car, road, course, params)
-        _pay(car, course, outcomes[world] == OFF_COURSE or outcomes[world] == COLLISION, params, terms[world])
-
-
-@device
-def _move(car: CarState, commands: Array, params: Params) -> None:
-    """A kinematic bicycle whose front tyres slide at the limit of grip, with throttle against linear drag."""
-    steering, throttle = recall(commands, car.delay_steps)
-    top_speed, dead_band, before = params.car.top_speed, params.car.dead_band, car.speed
-    settled = top_speed * car.power * max(0.0, throttle - dead_band) / (1.0 - dead_band)
-    car.speed = settled + (before - settled) * math.exp(-params.car.acceleration / top_speed * STEP_S / _SUBSTEPS)
-    speed = (before + car.speed) / 2.0
-    curvature = -math.tan(clip(steering + car.trim, -1.0, 1.0) * params.max_steering) / params.car.wheelbase
-    most = params.car.grip / max(speed * speed, 1e-9)
-    distance = speed * STEP_S / _SUBSTEPS
-    turn = clip(curvature, -most, most) * distance
-    # The rear axle rolls straight ahead, and the centre swings round it.
-    cos, sin = math.cos(car.heading + turn / 2.0), math.sin(car.heading + turn / 2.0)
-    car.x += distance * cos - turn * params.car.wheelbase / 2.0 * sin
-    car.y += distance * sin + turn * params.car.wheelbase / 2.0 * cos
-    car.heading += turn
+        outcomes[world] = _judge(car, road, course, appearances[world], params)
+        term = terms[world]
+        term.steering_change, term.speed = (car.steering - before[0]) ** 2, (car.along - before[1]) / STEP_S
+        term.throttle = (car.throttle - _CRUISE) ** 2
+        _pay(car, course, outcomes[world] == OFF_COURSE or outcomes[world] == COLLISION, params, term)
 
 
 @device
@@ -163,8 +150,10 @@ def _sense(car: CarState, road: Array, course: Course, appearance: Appearance, p
     turn = heading_at(road, course, car.along + 0.2) - heading_at(road, course, car.along - 0.2)
     car.curvature = wrap(turn) / 0.4
     car.column = np.rint(line_column(road, course, appearance.lens, car, float(ROW), params.line_reach))
-    if params.true_features:
+    if params.true_features and not car.stale:
         true_features(road, course, appearance.lens, car, geometry)
+        if params.randomisation.misreading > 0.0:
+            misread(car, geometry, params.randomisation.misreading)
         add_noise(car, geometry, params.geometry_noise)
 
 
@@ -187,9 +176,10 @@ def _keep_score(car: CarState, trail: Array) -> None:
 
 
 @device
-def _judge(car: CarState, road: Array, course: Course, params: Params) -> int:
+def _judge(car: CarState, road: Array, course: Course, appearance: Appearance, params: Params) -> int:
     index = segment(course, car.along)[0]
-    if car.hit:
+    flank = car.offset + math.copysign(params.car.width / 2, car.offset)
+    if car.hit or (appearance.wall_height > 0 and not -road[index, 3] <= flank <= road[index, 2]):
         return COLLISION
     if not -road[index, 3] <= car.offset <= road[index, 2] or (params.donkey_reward and abs(car.cte) > params.max_cte):
         return OFF_COURSE

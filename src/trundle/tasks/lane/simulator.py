@@ -1,5 +1,6 @@
 """The batch of lane worlds: tracks and appearances from a pool, the step kernel, the camera and the detectors."""
 
+import json
 import math
 import warnings
 from collections.abc import Mapping
@@ -9,17 +10,19 @@ import numpy as np
 
 from trundle.core import records, rng, threads
 from trundle.core.errors import UserError
+from trundle.core.layout import Reflection
 from trundle.core.portable import Array
 from trundle.core.settings import Layer, flatten
 from trundle.formats.pictures import FRAME_SHAPE
-from trundle.sensors.camera.appearance import APPEARANCE, make_appearances
+from trundle.sensors.camera.appearance import APPEARANCE
 from trundle.sensors.camera.detectors import hough_line
 from trundle.sensors.camera.features import FEATURES
-from trundle.sensors.camera.perception import Perception
+from trundle.sensors.camera.looks import make_appearances
+from trundle.sensors.camera.perception import Perception, cone_mask
 from trundle.sensors.camera.render import render
 from trundle.tasks.lane import interface, kernel
 from trundle.tasks.lane.config import LaneConfig, Randomisation
-from trundle.tasks.lane.controls import STEP_S
+from trundle.tasks.lane.controls import ACTION, STEP_S, CarFit
 from trundle.tasks.lane.drawing import draw_world
 from trundle.tasks.lane.rewards import line_reward
 from trundle.tasks.lane.state import CarState, Params
@@ -64,6 +67,9 @@ class LaneSimulator(Simulator[LaneConfig]):
         needs_network = config.observation != "pixels" or self._detector == "learned"
         self._perception = Perception(config.perception) if needs_network else None
         self.layouts = interface.layouts(config.observation == "pixels")
+        self.specs: dict[str, Any] = {"markings": tuple(dict.fromkeys(config.markings))}
+        if self._perception and (car := self._perception.notes.get("car")):
+            self.specs["car"] = CarFit(**json.loads(car))
         self.observation_space = interface.observation_space(config.observation == "pixels")
         self.obs = interface.empty_batch(self.observation_space, num_worlds)
         self._geometry = self.obs.get("geometry", np.zeros((num_worlds, FEATURES.size), np.float32))
@@ -72,10 +78,11 @@ class LaneSimulator(Simulator[LaneConfig]):
 
     def _make(self, slots: Array, keys: Array) -> None:
         config, seeds = self.config, rng.keys(keys, _APPEARANCE)
-        self._pool_appearances[slots] = make_appearances(seeds, config.camera.lens(), config.looks, config.clutter)
+        made = make_appearances(seeds, config.camera.lens(), config.looks, config.clutter, config.markings)
+        self._pool_appearances[slots] = made
         if self._random:
-            made = random_loops(keys, config.loops, config.road_width or ROAD_WIDTH)
-            self._pool_roads[slots], self._pool_courses[slots] = made
+            loops = random_loops(keys, config.loops, config.road_width or ROAD_WIDTH)
+            self._pool_roads[slots], self._pool_courses[slots] = loops
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
         # A call of `_make` costs as much as a hundred worlds in it, so for a large batch the whole pool catches up.
@@ -97,7 +104,7 @@ class LaneSimulator(Simulator[LaneConfig]):
         running = np.flatnonzero(self.outcome == RUNNING)
         arguments = self._params, self._batch, actions, self.terms, self.outcome
         threads.split(kernel.step, self.num_worlds, *arguments, grain=128)
-        self._observe(running)
+        self._observe(running[self.state["stale"][running] == 0])
         if self._detector != "truth":
             paid = running[self.terms["crash"][running] == 0]
             rewards = map(line_reward, self.state["column"][paid], self.state["speed"][paid])
@@ -117,7 +124,7 @@ class LaneSimulator(Simulator[LaneConfig]):
         if self._perception and (observation == "perception" or self._detector == "learned"):
             found = self._perception.read(images)
             if observation == "perception":
-                self._geometry[worlds] = found.geometry
+                self._geometry[worlds] = found.geometry * cone_mask(self.config.has_cones)
             if self._detector == "learned":
                 self.state["column"][worlds] = found.line()
         if self._detector == "hough":
@@ -144,6 +151,8 @@ class LaneSimulator(Simulator[LaneConfig]):
         car, course = self.state[world], self.courses.view(np.recarray)[world]
         radius = 1 / max(abs(car.curvature), 1e-6)
         place = "in a sharp bend" if radius < 0.95 else "in a bend" if radius < 5 else "on a straight"
+        if self.outcome[world] == kernel.COLLISION and not car.hit:
+            return f"against a wall {place}"
         if car.progress < 1.0:
             return "at the start"
         gaps = (between(course, car.along, along) for along in course.cone_places[: course.cone_count, 0])
@@ -151,7 +160,7 @@ class LaneSimulator(Simulator[LaneConfig]):
 
     def measures(self) -> dict[str, Array]:
         names = "offset_sum", "bend_speed_sum", "bend_steps", "straight_speed_sum", "straight_steps"
-        return {name: np.array(self.state[name]) for name in ("steps", "recovered", *names)}
+        return {name: np.array(self.state[name]) for name in ("steps", "recovered", "steering_change_sum", *names)}
 
     def summarise(self, measures: Mapping[str, Array], success: Array) -> dict[str, float | None]:
         def ratio(total: Array, count: Array) -> float | None:
@@ -163,8 +172,16 @@ class LaneSimulator(Simulator[LaneConfig]):
             "line_distance_m": ratio(measures["offset_sum"], steps),
             "bend_speed_m_s": ratio(measures["bend_speed_sum"], measures["bend_steps"]),
             "straight_speed_m_s": ratio(measures["straight_speed_sum"], measures["straight_steps"]),
+            "steering_change": ratio(measures["steering_change_sum"], steps),
             "recovery_rate": float(measures["recovered"].mean()),
         }
+
+    def mirror(self) -> dict[str, Reflection] | None:
+        config = self.config
+        lopsided = config.car.steering_trim or config.camera.yaw_deg or config.camera.roll_deg
+        if lopsided or config.reward == "donkey" or "image" in self.obs:
+            return None
+        return {name: layout.reflection() for name, layout in {"action": ACTION, **self.layouts}.items()}
 
     def steer(self, forward: float, left: float) -> Array:
         return np.array([-left, 0.4 if forward > 0 else -1.0], np.float32)
@@ -177,7 +194,9 @@ class LaneSimulator(Simulator[LaneConfig]):
         return {"observation": "pixels", "detector": "truth", "perception": None}
 
     def finish_policy(self, model: Any) -> Any:
-        return self._perception.prepend_to(model) if self._perception and "geometry" in self.obs else model
+        if self._perception and "geometry" in self.obs:
+            return self._perception.prepend_to(model, self.config.has_cones)
+        return model
 
     def arrays(self) -> dict[str, Array]:
         own: dict[str, Array] = {"courses": self.courses.view(np.uint8), "looks": self.appearances.view(np.uint8)}
@@ -206,7 +225,8 @@ def _params(config: LaneConfig, randomisation: Randomisation) -> Array:
     values = {name.replace(".", "_"): value for name, value in flatten(config.model_dump()).items()} | {
         "start_along": -1.0 if config.start.along is None else config.start.along,
         "max_steering": math.radians(car.max_steering_deg),
-        "line_reach": 3.0 if config.looks == "wild" else 0.2 + 1.7 * max(seen_at, 0.1),
+        "line_reach": 3.0 if config.looks in ("wild", "real") else 0.2 + 1.7 * max(seen_at, 0.1),
+        "moves": True,
         "donkey_reward": config.reward == "donkey",
         "true_features": config.observation == "geometry",
     }

@@ -31,6 +31,17 @@ class CarState(NoisyPose):
     straight_steps: int
     steps_on_line: int
     recovered: int
+    wheels: float  # the steering as the servo has it
+    motor: float  # the throttle as the ESC has it
+    max_steering: float  # rad; this and the next six are this episode's car
+    servo_s: float
+    steering_play: float
+    throttle_scale: float
+    throttle_lag_s: float
+    dead_band: float
+    dropped: float
+    stale: int  # 1 if this step's picture was dropped
+    steering_change_sum: float
 
 
 class Params(records.Record):
@@ -51,7 +62,9 @@ class Params(records.Record):
     max_cte: float
     min_speed: float
     geometry_noise: float
+    camera_dropped: float
     max_steering: float  # rad
     line_reach: float  # m of road in which the line can cross row 110
+    moves: bool  # False where another simulator moves the car
     donkey_reward: bool
     true_features: bool  # whether the features come from the state, and not from a picture

@@ -19,9 +19,13 @@ class Loops(Settings):
     """Each track has from this many sharp bends to twice as many, each through more than 60°."""
     sharp_radius: Span = (0.75, 0.9)
     """In m."""
+    width_share: Span = (1.0, 1.0)
+    """Each track has this share of the road's width."""
 
     @model_validator(mode="after")
     def _feasible(self) -> Self:
         if self.length[0] < 5 or self.length[1] > 200 or self.sharp_radius[0] < 0.3:
             raise ValueError("keep the length within 5 to 200 m, and sharp bends' radius at 0.3 m or more")
+        if self.width_share[0] < 0.2 or self.width_share[1] > 1:
+            raise ValueError("keep width_share within 0.2 to 1")
         return self

@@ -34,6 +34,7 @@ class _Params(records.Record):
     min_radius: float
     sharp_bends: int
     sharp_radius: Array = records.array(2)
+    width_share: Array = records.array(2)
     width: float
 
 
@@ -48,7 +49,6 @@ def capacity(longest: float) -> int:
 def random_loops(keys: Array, shape: Loops, width: float) -> tuple[Array, Array]:
     """The roads and the `COURSE`s of one loop for each uint64 key. Either direction is as likely."""
     roads = np.zeros((len(keys), capacity(shape.length[1]), 4), np.float32)
-    roads[:, :, 2:] = width / 2
     courses = np.zeros(len(keys), COURSE)
     packed = records.one(_Params, **shape.model_dump(), width=width)
     threads.split(_make, len(keys), keys.copy(), packed, roads, courses, grain=32)
@@ -83,6 +83,7 @@ def _make(first: int, stop: int, keys: Array, packed: Array, roads: Array, cours
             _trace(corners, road[:points], lap / (points - 1))
             if _keeps_apart(road[:points], params.width + 0.15):
                 course.road, course.points, course.spacing, course.closed = index, points, lap / (points - 1), 1
+                road[:, 2:] = params.width / 2 * uniform(rng, params.width_share[0], params.width_share[1])
                 break
         if course.points == 0:
             return

@@ -16,9 +16,9 @@ from trundle.evaluate.trial import prepare
 
 LEGS = {"height": 0.3, "beams": 720}
 SCENES = {
+    "Crowd of 10, bodies": {"suite": "follow-bench/crowd-10", "env": {}},
     "Set paths, legs": {"suite": "follow-bench/paths", "env": {"lidar": LEGS}},
     "Buildings with 0 to 4 people, legs": {"env": {"scenes": ["buildings"], "lidar": LEGS}},
-    "Crowd of 10, bodies": {"suite": "follow-bench/crowd-10", "env": {}},
 }
 WRONG_STEPS = 10  # For which the lock is on somebody else.
 

@@ -36,7 +36,7 @@ def trials(data: Path) -> list[tuple[str, str, str, dict[str, Any]]]:
         ("navigate", "`classic`", "navigate", {"episodes": 500}),
         ("navigate", "`fields`", "navigate-fields", {"preset": "fields", "episodes": 500}),
         *(("navigate", name, "turtlebot4", options) for name, options in on_maps),
-        ("navigate", "BARN", "barn", {"suite": data / "maps/barn/worlds.npz"}),
+        ("navigate", "BARN", "barn", {"preset": "barn", "suite": data / "maps/barn/worlds.npz"}),
         ("waypoints", "`classic`", "waypoints", {"episodes": 500}),
         ("lane", "`simple`", "lane", {}),
         ("lane", "`hard`", "lane-hard", {}),
@@ -58,9 +58,10 @@ def main() -> None:
     warnings.simplefilter("ignore")
     for task, worlds, policy, options in trials(parser.parse_args().data):
         own = trundle.score(f"pretrained:{policy}", **options).to_json()
+        names = (*baselines[task], "mppi") if policy in ("turtlebot4", "barn") else baselines[task]
         others = (
             f"`{name}` {cell(trundle.score(f'baseline:{name}', task=task, **options).to_json())}"
-            for name in baselines[task]
+            for name in names
         )
         lines.append(f"| `{task}` | {worlds} | {own['episodes']} | `{policy}` | {cell(own)} | {'<br>'.join(others)} |")
         print(lines[-1], flush=True)

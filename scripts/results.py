@@ -60,8 +60,7 @@ def main() -> None:
         own = trundle.score(f"pretrained:{policy}", **options).to_json()
         names = (*baselines[task], "mppi") if policy in ("turtlebot4", "barn") else baselines[task]
         others = (
-            f"`{name}` {cell(trundle.score(f'baseline:{name}', task=task, **options).to_json())}"
-            for name in names
+            f"`{name}` {cell(trundle.score(f'baseline:{name}', task=task, **options).to_json())}" for name in names
         )
         lines.append(f"| `{task}` | {worlds} | {own['episodes']} | `{policy}` | {cell(own)} | {'<br>'.join(others)} |")
         print(lines[-1], flush=True)

@@ -100,7 +100,7 @@ def test_an_episode_is_the_same_in_any_batch(task):
 @pytest.mark.parametrize(
     ("task", "learner", "config", "functions"),
     [
-        ("navigate", PPO, PPOConfig(horizon=12, minibatch=1500, mirror=True), {"_differentiate", "_store_images"}),
+        ("navigate", PPO, PPOConfig(horizon=12, minibatch=1500, mirror=True), {"_differentiate", "_store_share"}),
         (
             "waypoints",
             SAC,

@@ -32,7 +32,7 @@ def test_training_gives_a_policy_for_the_car(cli, server, car, tmp_path):
     result = cli("train", "donkey", "--steps", 32, "--env.port", server.port, "--out", tmp_path, *TINY, *counts)
     assert result.code == 0, result.err
     assert json.loads((tmp_path / "result.json").read_text())["test"]["outcomes"]["timeout"] == 1
-    assert load_policy(tmp_path).outputs == ("action", "perception/presence")
+    assert load_policy(tmp_path).outputs == ("action", "perception/presence", "perception/marking")
     pilot = DonkeyPilot(tmp_path)
     assert pilot.run(0 * car.picture)[1] == 0 < pilot.run(car.picture)[1]
 

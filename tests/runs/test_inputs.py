@@ -94,7 +94,7 @@ def test_a_run_that_kept_no_copy_takes_one_when_it_resumes(score):
 
 
 def test_every_run_of_a_sweep_gets_the_first_map(small, write_toml, tmp_path, monkeypatch, no_export):
-    def here(jobs, **_):
+    def here(jobs, next_job, **_):
         return ((job, attempt(out=job.folder.path, **job.config.model_dump(mode="json"))) for job in jobs)
 
     monkeypatch.setattr("trundle.runs.sweep.api.train_locally", here)

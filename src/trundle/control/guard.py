@@ -46,6 +46,7 @@ def _gather(outline: Outline, limits: Limits, centre: tuple[float, float], radiu
         limits.robot.half_width,
         limits.robot.radius + limits.margin,
     )
+    turning = limits.reach + limits.margin
     for corner in range(SECTORS):
         x, y, end_x, end_y = corners_x[corner], corners_y[corner], corners_x[corner - 1], corners_y[corner - 1]
         if x * x + y * y > outer and end_x * end_x + end_y * end_y > outer:
@@ -60,8 +61,9 @@ def _gather(outline: Outline, limits: Limits, centre: tuple[float, float], radiu
             if (x - from_x) * (x - from_x) + (y - from_y) * (y - from_y) < radius * radius:
                 # A point that is already inside the margin may stay there, but come no nearer.
                 spare = gap(x, y, half_length, half_width) - 1e-6
-                # A thing may reach right across its sector, which widens with the distance.
-                floor = margin + min(max(doubt, _SECTOR_RAD * spare), _MOST_DOUBT_M)
+                # A thing may reach across its sector, which widens with the distance. The room to turn is left whole.
+                unseen = min(_SECTOR_RAD * spare, 0.5 * (norm(x, y) - turning))
+                floor = margin + min(max(doubt, unseen), _MOST_DOUBT_M)
                 xs[count], ys[count], floors[count] = x, y, spare if spare < floor else floor
                 count += 1
             x, y, doubt = x + dx, y + dy, doubt + more

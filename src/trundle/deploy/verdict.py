@@ -153,7 +153,8 @@ def judge(tub: Tub, markings: Sequence[str], policy: Array, driver: Array, confi
 def _worst_frames(tub: Tub, perception: Perception, policy: Array, driver: Array, confidence: Array) -> list[Worst]:
     """Where the policy is least sure and least like the driver, a second apart or more."""
     apart = np.convolve(np.nan_to_num(policy - driver), np.full(AVERAGED, 1 / AVERAGED))[AVERAGED // 2 :]
-    badness, worst = np.abs(apart[: len(policy)]) + 1 - confidence, []
+    badness = np.abs(apart[: len(policy)]) + 1 - confidence
+    worst: list[Worst] = []
     while len(worst) < _WORST and badness.max() >= 0:
         at = int(badness.argmax())
         badness[max(at - 20, 0) : at + 21] = -1

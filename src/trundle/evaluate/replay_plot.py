@@ -18,7 +18,7 @@ def draw_replay(replay: Replay) -> Figure:
     figure = Figure(figsize=(10, 8 if replay.verdict else 6), layout="constrained")
     plots: Figure | SubFigure = figure
     if replay.verdict:
-        plots, pictures = figure.subfigures(2, height_ratios=(3, 1))
+        plots, pictures = np.asarray(figure.subfigures(2, height_ratios=(3, 1)))
         _draw_verdict(pictures, replay.verdict)
     rows, stops = plots.subplots(2, sharex=True), np.array(replay.stops, object)
     recorded_label = "measured" if replay.facts.get("recorded_from") == "odometry" else "recorded"

@@ -108,7 +108,9 @@ def make_samples(count: int, seed: int, batch: int, mount: Camera | None = None)
 
     samples = Samples(
         np.empty((count, *FRAME_SHAPE), np.uint8),
-        *(np.zeros((count, size), np.float32) for size in (len(ROWS), FEATURES.size, 2)),
+        columns=np.zeros((count, len(ROWS)), np.float32),
+        geometry=np.zeros((count, FEATURES.size), np.float32),
+        cone_feet=np.zeros((count, 2), np.float32),
         cells=np.zeros((count, 3, *CELLS), bool),
         marking=np.array([(*MARKINGS, "none").index(marking) for marking in markings]),
         horizon=HEIGHT / 2 - 0.5 - appearances["lens"]["focal"] * np.tan(appearances["lens"]["pitch"]),

@@ -51,7 +51,8 @@ class GazeboLane(LaneSimulator):
         plain = {"observation": "pixels", "looks": "plain"}
         super().__init__(config.model_copy(update=plain), 1, seed, split)
         self._params["moves"] = False
-        self._held, self._stopped = ExitStack(), None
+        self._held = ExitStack()
+        self._stopped: str | None = None
         self._picture = np.zeros(FRAME_SHAPE, np.uint8)
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:

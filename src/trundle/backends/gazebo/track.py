@@ -120,7 +120,7 @@ def _walls(edge: Array) -> list[tuple[tuple[float, ...], ...]]:
 def _clutter(
     road: Array, sideways: Array, chance: float, rng: np.random.Generator
 ) -> list[tuple[tuple[float, ...], ...]]:
-    boxes = []
+    boxes: list[tuple[tuple[float, ...], ...]] = []
     for index in np.flatnonzero(rng.random(len(road)) < chance / 5):
         size, clear = rng.uniform(0.1, (0.6, 0.6, 1.0)), road[index, 2:].max() + 0.45
         place = road[index, :2] + sideways[index] * rng.choice([-1, 1]) * (clear + rng.uniform(0.05, 2))
@@ -146,7 +146,7 @@ def write_track(
     along = np.arange(len(road)) * math.dist(line[0], line[1]) / _REPEAT_M
     (folder / "road.obj").write_text(_ribbon(*edges, 0.0, 1.0, along))
     (x0, y0), (x1, y1) = line.min(axis=0) - 20, line.max(axis=0) + 20
-    sides = np.array([[(x0, y0), (x0, y1)], [(x1, y0), (x1, y1)]])
+    sides = np.array([(x0, y0), (x0, y1)]), np.array([(x1, y0), (x1, y1)])
     (folder / "floor.obj").write_text(_ribbon(*sides, -0.002, (x1 - x0) / _REPEAT_M, np.array([y0, y1]) / _REPEAT_M))
     for name, texture in zip(("floor", "road"), _textures(marking, road[:, 2:].sum(axis=1).mean(), rng), strict=True):
         Image.fromarray(texture.clip(0, 255).astype(np.uint8)).save(folder / f"{name}.png")

@@ -36,8 +36,8 @@ class Tuning:
     horizon: float = 1.0
     aim: float = 0.6
     """How far along the path it aims, in `lookahead`s."""
-    margin: float = 0.06
-    """Metres. Inside the guard's own, the two would hold each other still."""
+    margin: float = 0.035
+    """Metres beyond the scanner's noise. Inside the guard's own, the two would hold each other still."""
     comfort: float = 0.4
     clearance: float = 0.3
     heading: float = 0.3
@@ -115,7 +115,7 @@ def _drive_differential(tuning: Tuning, simulator: Any) -> Array:
         turn_change=robot.turn_acceleration * seconds,
         half_length=half_length,
         half_width=half_width,
-        radius=radius + tuning.margin,
+        radius=radius + tuning.margin + 2.5 * config.lidar.noise[1],
         horizon=max(tuning.horizon, _SHORTEST_ARC_M / top),
         comfort=tuning.comfort,
         clearance_weight=tuning.clearance,

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from trundle.core.errors import UserError
@@ -86,7 +86,12 @@ def test_too_many_rows_are_refused(tmp_path, monkeypatch):
 def test_any_numbers_come_back(tmp_path_factory, rows, style, form):
     cells = [[form.format(value) for value in row] for row in rows]
     text = "\n".join(style[0].join(cell.replace(".", style[1]) for cell in row) for row in cells)
-    np.testing.assert_array_equal(read(tmp_path_factory.getbasetemp(), text).values, np.array(cells, float))
+    # `1,250` may be a thousand times as much, so unless another cell settles it, it is left to be refused.
+    unsure = np.array([[style[1] == "," and len(cell.partition(".")[2]) == 3 for cell in row] for row in cells])
+    assume(unsure.sum(axis=1).max() < 2)  # Or even the separator is in doubt.
+    values = read(tmp_path_factory.getbasetemp(), text).values
+    known = ~(unsure & np.isnan(values))
+    np.testing.assert_array_equal(values[known], np.array(cells, float)[known])
 
 
 @given(st.text('012.,;\t "#xye-\n', max_size=40))

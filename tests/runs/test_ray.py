@@ -94,6 +94,7 @@ def cluster(namespaces):
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_memory_monitor_refresh_ms": "0",
+        "RAY_worker_niceness": "0",  # Or the other tests starve the workers.
     }
     try:
         for node, name in enumerate(namespaces):

@@ -4,7 +4,7 @@ BIN := .venv/bin
 TORCH := $(shell grep '^torch==' constraints.txt)
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
-.PHONY: demo test test-ros test-jazzy test-kilted test-gazebo test-cuda lint
+.PHONY: demo test test-slow test-ros test-jazzy test-kilted test-gazebo test-cuda lint
 
 # Each demo gets a new folder, so that it never overwrites a run.
 demo: RUN := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -12,9 +12,11 @@ demo: .venv/.plain
 	$(BIN)/trundle train follow --out $(RUN)
 	$(BIN)/trundle watch $(RUN) --out $(RUN)/follow.gif
 
-test: .venv/.dev
+test: MARK := not slow
+test-slow: MARK := slow
+test test-slow: .venv/.dev
 	TRUNDLE_THREADS=1 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
-		$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+		$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m '$(MARK)'
 
 # Each ROS 2 is installed in a cache outside the checkout, and needs no .venv.
 test-ros:

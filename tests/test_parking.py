@@ -74,6 +74,7 @@ def test_it_is_timed(cli):
     assert (timed["task"], timed["simulator"]["worlds"], timed["training"]["worlds"]) == ("parking", 2048, 256)
 
 
+@pytest.mark.slow
 def test_it_is_swept_in_worker_processes(cli, tmp_path):
     (file := tmp_path / "gaps.toml").write_text('task = "parking"\nsteps = 1\n[grid]\nenv.gap = [0.1, 0.2]\n')
     assert cli("sweep", file, "--out", tmp_path / "out", "--jobs", 1).code == 0

@@ -119,6 +119,7 @@ def cluster(namespaces):
         shutil.rmtree(root, ignore_errors=True)
 
 
+@pytest.mark.slow
 def test_a_killed_workers_run_goes_on_elsewhere(cluster, namespaces, small, write_toml, spawn, wait_until, monkeypatch):
     monkeypatch.chdir(cluster["TMPDIR"])
     signs = Path(cluster["SIGNS"])

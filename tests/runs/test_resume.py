@@ -165,6 +165,7 @@ def test_default_folders_count_up(small, tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the script forks")
+@pytest.mark.slow
 def test_the_kill_script():
     script = Path(__file__).parents[2] / "scripts" / "kill_test.py"
     command = [sys.executable, script, "--kills", "3", "--tasks", "waypoints", "--algos", "sac"]

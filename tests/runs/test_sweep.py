@@ -45,6 +45,7 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_ctrl_c_and_failures(small, write_toml, tmp_path, spawn, wait_until, cli, finished, outcome):
     terms = [{"harmless": 1}, {"fatal": 1}, {"absent": 1}]
     file = write_toml(small(grid={"env.terms": terms}, tests={"more": {"episodes": 5, "seed": 3}}))
@@ -82,6 +83,7 @@ assert all(os.environ.get(name) == before.get(name) for name in ("PYTHONSAFEPATH
 """
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_its_workers_die_with_it(small, write_toml, tmp_path, wait_until):
     [job] = read_plan(write_toml(small(env={"terms": {"harmless": 1}})), tmp_path / "out").jobs
     (tmp_path / "trouble.py").write_text(TROUBLE + "\n(here / os.environ['TRUNDLE_THREADS']).touch()")

@@ -39,8 +39,6 @@ def trials(data: Path) -> list[tuple[str, str, str, dict[str, Any]]]:
         ("navigate", "BARN", "barn", {"preset": "barn", "suite": data / "maps/barn/worlds.npz"}),
         ("waypoints", "`classic`", "waypoints", {"episodes": 500}),
         ("lane", "`simple`", "lane", {}),
-        ("lane", "`hard`", "lane-hard", {}),
-        ("lane", "`edges`", "lane-edges", {}),
     ]
 
 

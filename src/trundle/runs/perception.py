@@ -33,7 +33,6 @@ def main(argv: list[str] | None = None) -> None:
         parser.error("torch finds no CUDA device here; use --device cpu.")
     if args.out.exists():
         parser.error(f"{args.out} exists; remove it or choose another --out.")
-    torch.set_flush_denormal(True)
     torch.set_num_threads(threads.available())
     network = train(args.frames, args.seed, mount, torch.device(args.device))
     command = f"{parser.prog} --frames {args.frames} --seed {args.seed}"
@@ -41,4 +40,5 @@ def main(argv: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    torch.set_flush_denormal(True)  # It holds for the whole process, so no caller of `main` gets it.
     main()

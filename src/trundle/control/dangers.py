@@ -5,16 +5,26 @@ A network is slow to learn from positions and velocities who is on a collision c
 
 import math
 
-from trundle.core.geometry import clip, norm, to_frame
-from trundle.core.layout import Part
-from trundle.core.portable import Numbers, portable
-from trundle.core.records import Record, array
-from trundle.robots.spec import RobotSpec
-from trundle.sensors.people.tracks import SLOTS, Tracks, is_person
+import numpy as np
 
-NEAREST, PERSON_M = 8, 0.3
+from trundle.control.outline import EMPTY, SECTORS, Outline
+from trundle.core.geometry import clip, norm, to_frame
+from trundle.core.lanes import across, lanes, lower, pick
+from trundle.core.layout import Part
+from trundle.core.portable import Array, Numbers, portable
+from trundle.core.records import Record, array
+from trundle.robots.commands import Motion
+from trundle.robots.spec import RobotSpec
+from trundle.sensors.people.tracks import SLOTS, STIRRING, Tracks
+
+f32 = np.float32
+NEAREST, PERSON_M = 12, 0.3
+SAME_M = 0.41
+"""A track or a return this near to a person is theirs."""
+_GROUP = 3  # Corners of the outline, of which the nearest stands for all.
 _STEPS, _STEP_S = 6, 0.35
 _FADED_M = 4.0
+_LANES = 32  # Stretches come in whole vectors.
 
 Frame = tuple[float, float, float, float]
 """A robot's x and y, and its heading's cosine and sine."""
@@ -28,15 +38,12 @@ class Nearby(Record):
     vy: Numbers = array(NEAREST)
     apart: Numbers = array(NEAREST)
     """`count` people in the robot's frame, the nearest first: metres, m/s over the ground, and their distance."""
-    cos: Numbers = array(_STEPS)
-    sin: Numbers = array(_STEPS)
-    """Working space."""
 
 
 def part(headings: int, speeds: int) -> Part:
     """For `try_ways`, with headings that lie evenly about straight ahead."""
     order = [(headings - 1 - way // speeds) * speeds + way % speeds for way in range(headings * speeds)]
-    text = "how near, and how soon, driving so for 2 s comes to people who keep their pace"
+    text = "how near, and how soon, driving so for 2 s or up to a wall comes to people who keep their pace"
     return Part("dangers", len(order), f"For {headings} headings by {speeds} speeds: {text}", order=order)
 
 
@@ -51,7 +58,7 @@ def gather(
     xs, ys, vxs, vys, apart, count = nearby.x, nearby.y, nearby.vx, nearby.vy, nearby.apart, kept
     from_x, from_y, cos, sin = frame
     for slot in range(SLOTS):
-        if not is_person(tracks, slot):
+        if not tracks.id[slot] or tracks.sure[slot] < STIRRING:
             continue
         x, y, vx, vy = tracks.x[slot], tracks.y[slot], tracks.vx[slot], tracks.vy[slot]
         if norm(x - known[0], y - known[1]) < known[2]:
@@ -82,8 +89,109 @@ def show(nearby: Nearby, first: int, stop: int, out: Numbers, at: int) -> None:
 
 
 @portable
+def is_walker(nearby: Nearby, x: float, y: float, delay: float) -> bool:
+    """Whether a return is from one of the people, who stood `delay` seconds back when it was measured."""
+    farthest = norm(x, y) + SAME_M + 2.0 * delay
+    for person in range(nearby.count):
+        if person and nearby.apart[person] > farthest:
+            break
+        dx, dy = x - nearby.x[person] + delay * nearby.vx[person], y - nearby.y[person] + delay * nearby.vy[person]
+        if dx * dx + dy * dy < SAME_M**2:
+            return True
+    return False
+
+
+@portable
+def find_walls(nearby: Nearby, outline: Outline, ahead: Motion, delay: float) -> tuple[Array, int]:
+    """(2, n or more) float32 x and y of what stands still, and n; as from where the robot is after going `ahead`."""
+    points, count = np.empty((2, SECTORS // _GROUP), f32), 0
+    xs, ys, kinds, cos, sin = outline.x, outline.y, outline.kind, math.cos(ahead[2]), math.sin(ahead[2])
+    for first in range(0, SECTORS, _GROUP):
+        least, nearest = 1e9, first
+        for corner in range(first, first + _GROUP):
+            squared = xs[corner] * xs[corner] + ys[corner] * ys[corner]
+            least, nearest = (squared, corner) if squared < least else (least, nearest)
+        x, y = to_frame(xs[nearest] - ahead[0], ys[nearest] - ahead[1], cos, sin)
+        if kinds[nearest] != EMPTY and not is_walker(nearby, x, y, delay):
+            points[0, count], points[1, count], count = x, y, count + 1
+    return points, count
+
+
+@portable
+def _roll_out(
+    robot: RobotSpec, rates: tuple[float, float], headings: Numbers, speeds: Numbers, stretches: Array
+) -> None:
+    """Write x, y, vx, vy and the time at the start of each stretch, by heading, then speed, then step."""
+    gain, turn_gain = robot.acceleration * _STEP_S, robot.turn_acceleration * _STEP_S
+    at, turned = 0, np.empty((2, _STEPS))
+    for aim in headings:
+        heading, rate = 0.0, rates[1]
+        for step in range(_STEPS):
+            wanted = clip(2.0 * (aim - heading - 0.5 * rate * _STEP_S), -robot.max_turn, robot.max_turn)
+            change = clip(wanted - rate, -turn_gain, turn_gain)
+            turn, rate = (rate + 0.5 * change) * _STEP_S, rate + change
+            half, heading = 0.5 * heading + 0.25 * turn, heading + turn
+            tangent = half * (15.0 - half * half) / (15.0 - 6.0 * half * half)  # Far quicker than a sine and a cosine.
+            scale = 2.0 / (1.0 + tangent * tangent)
+            turned[0, step], turned[1, step] = scale - 1.0, scale * tangent
+        for pace in speeds:
+            wanted, speed, x, y = clip(pace, -robot.reverse_speed, robot.max_speed), rates[0], 0.0, 0.0
+            for step in range(_STEPS):
+                change = wanted - speed
+                change = -gain if change < -gain else gain if change > gain else change
+                vx, vy = (speed + 0.5 * change) * turned[0, step], (speed + 0.5 * change) * turned[1, step]
+                stretches[0, at], stretches[1, at], stretches[2, at], stretches[3, at] = x, y, vx, vy
+                stretches[4, at] = step * _STEP_S
+                x, y, speed, at = x + vx * _STEP_S, y + vy * _STEP_S, speed + change, at + 1
+
+
+@portable
+def _pass_by(stretches: Array, things: Array, count: int, least: Array) -> None:
+    """For each stretch, the least squared distance to any of `count` things, less their allowance.
+
+    `things` is (5, count or more): x, y, vx, vy and the allowance.
+    """
+    xs, ys, vxs, vys, times = stretches[0], stretches[1], stretches[2], stretches[3], stretches[4]
+    least.fill(1e9)
+    for thing in across(count):
+        x, y, vx, vy, allowance = (
+            things[0][thing],
+            things[1][thing],
+            things[2][thing],
+            things[3][thing],
+            things[4][thing],
+        )
+        for at in lanes(len(least)):
+            ux, uy, dx, dy = vx - vxs[at], vy - vys[at], x + times[at] * vx - xs[at], y + times[at] * vy - ys[at]
+            when = -(dx * ux + dy * uy) / (ux * ux + uy * uy + f32(1e-9))
+            when = pick(when < f32(0.1), f32(0.1), pick(when > f32(_STEP_S), f32(_STEP_S), when))
+            dx, dy = dx + when * ux, dy + when * uy
+            least[at] = lower(least[at], dx * dx + dy * dy - allowance)
+
+
+@portable
+def _stop_at_walls(stretches: Array, walls: Array, count: int, radius: float, things: Array, ways: int) -> None:
+    near, least = 0, stretches[5]
+    for wall in range(count):
+        x, y = walls[0, wall], walls[1, wall]
+        things[0, near], things[1, near] = x, y
+        things[4, near] = min(radius * radius, 0.9 * (x * x + y * y))  # It can still drive off from one that is close.
+        near += x * x + y * y < _FADED_M**2
+    if near:
+        _pass_by(stretches, things, near, least)
+        for first in range(0, ways * _STEPS, _STEPS):
+            for stopped in range(first, first + _STEPS):
+                if least[stopped] < 0.0:
+                    for at in range(stopped, first + _STEPS):
+                        stretches[0, at], stretches[1, at] = stretches[0, stopped], stretches[1, stopped]
+                        stretches[2, at] = stretches[3, at] = 0.0
+                    break
+
+
+@portable
 def try_ways(
     nearby: Nearby,
+    walls: tuple[Array, int],
     robot: RobotSpec,
     rates: tuple[float, float],
     headings: Numbers,
@@ -95,33 +203,25 @@ def try_ways(
 
     The robot starts at these `rates`, m/s and rad/s, and keeps to its own limits, so one network serves many robots.
     """
-    body = 0.5 * (norm(robot.half_length, robot.half_width) + robot.half_width) + robot.radius + PERSON_M
-    xs, ys, vxs, vys, cosines, sines = nearby.x, nearby.y, nearby.vx, nearby.vy, nearby.cos, nearby.sin
-    gain, turn_gain = robot.acceleration * _STEP_S, robot.turn_acceleration * _STEP_S
-    steps = _STEPS if nearby.count else 0
-    for way in range(len(headings)):
-        heading, rate = 0.0, rates[1]
-        for step in range(steps):
-            wanted = clip(2.0 * (headings[way] - heading - 0.5 * rate * _STEP_S), -robot.max_turn, robot.max_turn)
-            change = clip(wanted - rate, -turn_gain, turn_gain)
-            turn, rate = (rate + 0.5 * change) * _STEP_S, rate + change
-            cosines[step], sines[step] = math.cos(heading + 0.5 * turn), math.sin(heading + 0.5 * turn)
-            heading += turn
-        for pace in range(len(speeds)):
-            wanted, speed = clip(speeds[pace], -robot.reverse_speed, robot.max_speed), rates[0]
-            x = y = danger = 0.0
-            for step in range(steps):
-                change = clip(wanted - speed, -gain, gain)
-                mean, speed, time, least = speed + 0.5 * change, speed + change, step * _STEP_S, 4.0
-                vx, vy = mean * cosines[step], mean * sines[step]
-                for person in range(nearby.count):
-                    ux, uy = vxs[person] - vx, vys[person] - vy
-                    dx, dy = xs[person] + time * vxs[person] - x, ys[person] + time * vys[person] - y
-                    when = -(dx * ux + dy * uy) / (ux * ux + uy * uy + 1e-9)
-                    when = 0.1 if when < 0.1 else _STEP_S if when > _STEP_S else when
-                    dx, dy = dx + when * ux, dy + when * uy
-                    squared = dx * dx + dy * dy
-                    least = squared if squared < least else least
-                danger = max(danger, min(0.6 - 1.2 * (math.sqrt(least) - body), 1.0) * (1.0 - 0.12 * step))
-                x, y = x + vx * _STEP_S, y + vy * _STEP_S
-            out[at + way * len(speeds) + pace] = danger
+    ways, side = len(headings) * len(speeds), robot.half_width + robot.radius
+    if not nearby.count:
+        for way in range(ways):
+            out[at + way] = 0.0
+        return
+    stretches, things = np.zeros((6, -(-ways * _STEPS // _LANES) * _LANES), f32), np.zeros((5, SECTORS // _GROUP), f32)
+    least = stretches[5]
+    _roll_out(robot, rates, headings, speeds, stretches)
+    _stop_at_walls(stretches, walls[0], walls[1], side + 0.03, things, ways)
+    for person in range(nearby.count):
+        things[0, person], things[1, person], things[4, person] = nearby.x[person], nearby.y[person], 0.0
+        things[2, person], things[3, person] = nearby.vx[person], nearby.vy[person]
+    _pass_by(stretches, things, nearby.count, least)
+    body = f32(0.5 * (norm(robot.half_length, robot.half_width) + robot.radius + side) + PERSON_M)
+    for stretch in lanes(len(least)):
+        danger = f32(0.6) - f32(1.2) * (np.sqrt(least[stretch]) - body)
+        least[stretch] = pick(danger < f32(1), danger, f32(1)) * (f32(1) - f32(0.12 / _STEP_S) * stretches[4][stretch])
+    for way in range(ways):
+        most = 0.0
+        for stretch in range(way * _STEPS, (way + 1) * _STEPS):
+            most = least[stretch] if least[stretch] > most else most
+        out[at + way] = most

@@ -35,6 +35,8 @@ class Model(Record):
     lidar: LidarSpec
     limits: Limits
     guard: bool
+    outlined: bool
+    """Whether the outline is kept. The guard needs it, and so do some observations."""
 
 
 class State(Record):
@@ -72,10 +74,15 @@ class Rig(NamedTuple):
     slices: Slices
 
 
+def make_model(robot: RobotSpec, lidar: LidarSpec, guarded: bool) -> Array:
+    limits = make_limits(robot, lidar)
+    return records.one(Model, robot=robot, lidar=lidar, limits=limits, guard=guarded, outlined=guarded)  # type: ignore[no-any-return]
+
+
 def make_rig(robot: RobotSpec, lidar: LidarSpec, guarded: bool, count: int, others: Sequence[RobotSpec] = ()) -> Rig:
     models = records.zeros(Model, 1 + len(others))
     for index, each in enumerate((robot, *others)):
-        models[index] = records.one(Model, robot=each, lidar=lidar, limits=make_limits(each, lidar), guard=guarded)[0]
+        models[index] = make_model(each, lidar, guarded)[0]
     return Rig(models, records.zeros(State, count), rays.fan(lidar.angles()), outline.slice_beams(lidar.bearings()))
 
 
@@ -189,7 +196,7 @@ def sense(state: State, rig: Rig, body: Body, time: float, ranges: Array, stream
     moved = relative((body.x, body.y, body.heading), (pose[0], pose[1], pose[2]))
     moved = noise.count_wheels(state.noise, stream, moved) if time else moved
     pose[0], pose[1], pose[2] = body.x, body.y, body.heading
-    if model.guard:
+    if model.outlined:
         view, known = scratch.views[0], state.outline
         outline.look(view, ranges, rig.slices, model.limits, scratch.nearest)
         outline.complete(view, known, moved, model.limits, scratch.seen)

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import caching, cgutils, event, serialize
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload
 
 from trundle.core import sources
 from trundle.core.portable import Array, F, unregistered
@@ -25,9 +25,13 @@ _OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls kernels from C.
 warnings.filterwarnings("ignore", "Record", numba.NumbaExperimentalFeatureWarning)
 
 
+def _register(function: Callable[..., Any], body: Callable[..., Any]) -> None:
+    overload(function, jit_options=_OPTIONS, strict=False)(lambda *arguments, **keywords: body)
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     while unregistered:
-        register_jitable(**_OPTIONS)(unregistered.pop())
+        _register(*unregistered.pop())
     return numba.njit(nogil=True, **_OPTIONS, **options)(function)
 
 

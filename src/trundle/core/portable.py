@@ -11,11 +11,20 @@ Numbers = Any
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-unregistered: list[Callable[..., Any]] = []
-"""Portable functions that Numba has not been told of yet."""
+unregistered: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
+"""Portable functions that Numba has not been told of yet, each with what it is to compile for it."""
 
 
 def portable(function: F) -> F:
     """Leave `function` as it is, and let kernels compile it when they call it. Does not import Numba."""
-    unregistered.append(function)
-    return function
+    return compiled_as(function)(function)
+
+
+def compiled_as(body: Callable[..., Any]) -> Callable[[F], F]:
+    """`portable`, for a function in whose place kernels compile `body`."""
+
+    def register(function: F) -> F:
+        unregistered.append((function, body))
+        return function
+
+    return register

@@ -46,6 +46,21 @@ def uniform(stream: Array, low: float, high: float) -> float:
 
 
 @device
+def take(stream: Array, count: int) -> np.uint64:
+    """Pass over `count` numbers, and return the key from which `nth` gives them. A loop over those vectorises."""
+    key = stream[0]
+    stream[0] += np.uint64(count) * _GOLDEN
+    return key
+
+
+@device
+def nth(key: np.uint64, index: int) -> np.float32:
+    """Uniform in [0, 1)."""
+    bits = _scramble(key + np.uint64(index + 1) * _GOLDEN) >> np.uint64(40)
+    return np.float32(np.int32(bits)) * np.float32(2.0**-24)
+
+
+@device
 def skip(stream: Array) -> None:
     """Pass over a number, so that a seed keeps the world that its published scores were taken on."""
     stream[0] += _GOLDEN

@@ -213,8 +213,10 @@ class NavigatePilot(LidarPilot):
         )
         senses.observe(self._senses, ranges.tolist(), route.points, route.at, pose, speeds, self.action.tolist(), out)
         if self.people:
+            assert self._outline is not None
             seen, (ahead, delay) = [0.0] * people_senses.LAYOUT.size, self._outlook(self.people)
-            people_senses.observe(self._nearby, self._robot, self.people.tracks, ahead, speeds, delay, seen)
+            sensed = self.people.tracks, self._outline, ahead, self._since_scan, delay
+            people_senses.observe(self._nearby, self._robot, *sensed, seen)
             out += seen
         return self._act(self._policy, out, pose + speeds, ranges)
 

@@ -16,6 +16,8 @@ class NetConfig(Settings):
     `@trundle.encoder`. Pictures always get a 2-D CNN."""
     normalise: bool = True
     """Scale inputs by their running mean and spread, inside the model."""
+    picture_stride: int = Field(1, ge=1, le=8)
+    """The CNN reads one in so many of a picture's rows and columns. At 2 it costs a quarter as much."""
 
 
 class LearnerConfig(Settings):

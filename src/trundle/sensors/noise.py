@@ -12,6 +12,7 @@ from trundle.core.records import Record, array
 from trundle.robots.spec import UNIT_SPREAD, RobotSpec
 from trundle.sensors.spec import LidarSpec
 
+f32 = np.float32
 _POSE_MEMORY_S = 3.0
 
 
@@ -33,12 +34,12 @@ def draw(noise: Noise, robot: RobotSpec, lidar: LidarSpec, stream: Array) -> Non
 
 @device
 def spoil_ranges(noise: Noise, lidar: LidarSpec, stream: Array, ranges: Array) -> None:
-    dropout, spread, full = noise.dropout, UNIT_SPREAD * noise.range, np.float32(lidar.max_range)
+    dropout, spread, key = f32(noise.dropout), f32(UNIT_SPREAD * noise.range), rng.take(stream, len(ranges))
+    least, full, scale = f32(lidar.min_range), f32(lidar.max_range), f32(2.0 / (1.0 - noise.dropout))
     for beam in range(len(ranges)):
-        sample = rng.uniform(stream, 0.0, 1.0)  # One draw serves both: what is over `dropout` is uniform too.
-        noisy = ranges[beam] + spread * (2.0 * (sample - dropout) / (1.0 - dropout) - 1.0)
-        seen = (ranges[beam] < full) & (sample >= dropout)
-        ranges[beam] = clip(noisy, lidar.min_range, lidar.max_range) if seen else full
+        sample = rng.nth(key, beam)  # One draw serves both: what is over `dropout` is uniform too.
+        noisy = ranges[beam] + spread * (scale * (sample - dropout) - f32(1))
+        ranges[beam] = clip(noisy, least, full) if (ranges[beam] < full) & (sample >= dropout) else full
 
 
 @device

@@ -8,15 +8,15 @@ import math
 import numpy as np
 
 from trundle.core.geometry import angle_of
-from trundle.core.jit import device, inline, lowest_bit, whole
+from trundle.core.jit import borrow, device, inline, lowest_bit, whole
 from trundle.core.portable import Array
 from trundle.worlds import boxes as upright
-from trundle.worlds.occupancy import HAIR, Grid, cell_at, direction, leap, to_cells
+from trundle.worlds.occupancy import Grid, cell_at, clearance, to_cells
 from trundle.worlds.shapes import RADIUS, ends, squared_gap, winds
 
 f32 = np.float32
 _LANES = 16  # A whole vector of beams is quicker than the few that are needed, one by one.
-_LEAPS = 4  # That a scan takes between sorting out the rays that have ended.
+_LEAPS = 3  # That a scan takes between sorting out the rays that have ended.
 
 
 def fan(angles: Array) -> Array:
@@ -84,6 +84,20 @@ def scan_shapes(parts: Array, x: float, y: float, heading: float, beams: Array, 
     return inside or winding != 0
 
 
+@inline
+def _leap(side: f32, start: tuple[f32, f32], way: tuple[f32, f32], cell: tuple[f32, f32]) -> tuple[f32, f32, f32]:
+    """Where a ray leaves the free square that has its corner in `cell`: how far along it, and the next cell.
+
+    All is in cells, from the one that the ray starts in, and mirrored so that it goes up and to the right.
+    """
+    right, top = cell[0] + side, cell[1] + side
+    sideways = (right - start[0]) * way[1] < (top - start[1]) * way[0]
+    along = ((right - start[0]) if sideways else (top - start[1])) / (way[0] if sideways else way[1])
+    column = max(min(np.floor(start[0] + along * way[0]), right - f32(1)), cell[0])
+    row = max(min(np.floor(start[1] + along * way[1]), top - f32(1)), cell[1])
+    return along, right if sideways else column, row if sideways else top
+
+
 @device
 def scan_grid(grid: Grid, x: float, y: float, heading: float, beams: Array, ranges: Array) -> None:
     if grid.room.size == 0:
@@ -91,35 +105,53 @@ def scan_grid(grid: Grid, x: float, y: float, heading: float, beams: Array, rang
     if grid.room[cell_at(grid, x, y)] == 0:
         ranges[:] = 0.0
         return
-    u, v = to_cells(grid, x, y)
+    (u, v), (rows, columns), count = to_cells(grid, x, y), grid.room.shape, len(ranges)
+    origin, squares, metres = int(v) * columns + int(u), borrow(grid.squares).reshape(-1), f32(grid.resolution)
     cos, sin = math.cos(heading), math.sin(heading)
-    count = len(ranges)
-    floats, integers = np.empty((4, count)), np.empty((4, count), np.int32)
-    du, dv, travelled, limit = floats[0], floats[1], floats[2], floats[3]
-    beam, column, row, room = integers[0], integers[1], integers[2], integers[3]
+    cos, sin = f32(grid.cos * cos + grid.sin * sin), f32(grid.cos * sin - grid.sin * cos)
+    start_u, start_v, zero, one = f32(u - int(u)), f32(v - int(v)), f32(0), f32(1)
+    memory = np.empty((7, count + _LANES), f32)
+    floats = borrow(memory)
+    du, dv, column, row, travelled = floats[0], floats[1], floats[2], floats[3], floats[4]
+    beam, cell = floats[5].view(np.uint32), floats[6].view(np.uint32)
     for ray in range(count):
-        ahead, left = beams[0, ray], beams[1, ray]
-        du[ray], dv[ray] = direction(grid, cos * ahead - sin * left, sin * ahead + cos * left)
+        du[ray], dv[ray] = cos * beams[0, ray] - sin * beams[1, ray], sin * beams[0, ray] + cos * beams[1, ray]
     for ray in range(count):
-        beam[ray], travelled[ray], limit[ray] = ray, 0.0, ranges[ray] / grid.resolution
+        beam[ray], column[ray], row[ray] = ray, zero, zero
     # All rays leap together. The look-up has its own loop so that the two round it vectorise.
     while count:
+        padded = (count + _LANES - 1) // _LANES * _LANES
+        for ray in range(count, padded):
+            du[ray], dv[ray], column[ray], row[ray] = du[0], dv[0], column[0], row[0]
         for _ in range(_LEAPS):
-            for ray in range(count):
-                column[ray], row[ray] = u + travelled[ray] * du[ray], v + travelled[ray] * dv[ray]
-            for ray in range(count):
-                room[ray] = grid.room[np.uint32(row[ray]), np.uint32(column[ray])]
-            for ray in range(count):
-                further = leap(room[ray], u - column[ray], v - row[ray], du[ray], dv[ray])
-                travelled[ray] = max(further, travelled[ray] + HAIR) if room[ray] else travelled[ray]
+            for ray in range(padded):
+                right, up = np.int32(column[ray]), np.int32(row[ray]) * columns
+                right, up = (
+                    rows * columns - right if du[ray] < zero else right,
+                    2 * rows * columns - up if dv[ray] < zero else up,
+                )
+                cell[ray] = origin + right + up
+            for ray in range(padded):
+                cell[ray] = squares[cell[ray]]
+            for ray in range(padded):
+                start = one - start_u if du[ray] < zero else start_u, one - start_v if dv[ray] < zero else start_v
+                way, free = (abs(du[ray]) + f32(1e-12), abs(dv[ray]) + f32(1e-12)), f32(np.int32(cell[ray]))
+                along, next_column, next_row = _leap(free, start, way, (column[ray], row[ray]))
+                travelled[ray] = along * metres if free > zero else travelled[ray]
+                column[ray], row[ray] = (
+                    next_column if free > zero else column[ray],
+                    next_row if free > zero else row[ray],
+                )
         kept = np.uint64(0)
         for ray in range(count):
-            ranges[np.uint32(beam[ray])] = min(travelled[ray], limit[ray]) * grid.resolution
-            flying = (room[ray] > 0) & (travelled[ray] < limit[ray])
+            limit, so_far = ranges[beam[ray]], travelled[ray]
+            flying = (cell[ray] > 0) & (so_far < limit)
+            ranges[beam[ray]] = limit if flying else min(so_far, limit)
             beam[kept], du[kept], dv[kept] = beam[ray], du[ray], dv[ray]
-            travelled[kept], limit[kept] = travelled[ray], limit[ray]
+            column[kept], row[kept], travelled[kept] = column[ray], row[ray], so_far
             kept += np.uint64(flying)
         count = int(np.int64(kept))
+    memory[0, 0] = zero  # Keeps the borrowed rows alive until here.
 
 
 @inline
@@ -177,5 +209,5 @@ def scan(
     inside = scan_shapes(shared, x, y, heading, beams, reach, ranges)
     if scan_shapes(own, x, y, heading, beams, reach, ranges) or inside:
         ranges[:] = 0.0
-    elif grid.room.size:
+    elif clearance(grid, x, y) < reach + 2.0 * grid.resolution:
         scan_grid(grid, x, y, heading, beams, ranges)

@@ -57,6 +57,8 @@ def migrate_config(tables: Mapping[str, Any]) -> dict[str, Any]:
     tables = without_deleted(tables) | {"curriculum": {"start": {}}}
     if isinstance(tables.get("ppo"), Mapping):
         tables["ppo"] = {"memory": 0, **tables["ppo"]}
+    if isinstance(tables.get("net"), Mapping):
+        tables["net"] = {"picture_stride": 1, **tables["net"]}
     if not isinstance(tables.get("env"), Mapping):
         return tables
     task = str(tables.get("task")).lower()

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from trundle.core import rng
-from trundle.core.jit import borrow, device
+from trundle.core.jit import borrow, device, kernel
 from trundle.core.portable import Array
 
-HAIR = 1e-6  # Of a cell: takes a ray over the side that it has reached.
+_HAIR = 1e-6  # Of a cell: takes a ray over the side that it has reached.
 
 
 class Grid(NamedTuple):
@@ -20,6 +20,9 @@ class Grid(NamedTuple):
     """(rows, columns) uint8: king's moves to the nearest blocked cell, so 0 is blocked. At most 255."""
     clearance: Array
     """(rows, columns) float32: metres from a cell's centre to the side of the nearest blocked cell."""
+    squares: Array
+    """(4, rows, columns) uint8: the side of the largest free square that has its corner in each cell, for rays to leap.
+    It lies toward greater columns and rows, then lesser columns, then lesser rows, then both lesser."""
     resolution: float
     """Metres along a cell's side."""
     x: float
@@ -29,6 +32,17 @@ class Grid(NamedTuple):
     """The outer corner of cell (0, 0) in the world, and the direction of a row."""
 
 
+@kernel
+def _grow_squares(squares: Array, right: int, up: int) -> None:
+    """From ones for the free cells, toward the neighbours at these offsets."""
+    for row in range(1, squares.shape[0] - 1):
+        row = squares.shape[0] - 1 - row if up > 0 else row
+        for column in range(1, squares.shape[1] - 1):
+            column = squares.shape[1] - 1 - column if right > 0 else column
+            beyond = min(squares[row + up, column], squares[row, column + right], squares[row + up, column + right])
+            squares[row, column] *= min(beyond + 1, 255)
+
+
 def make_grid(blocked: Array, resolution: float, origin: tuple[float, float, float] = (0.0, 0.0, 0.0)) -> Grid:
     """A grid from (rows, columns) bools with their corner at `origin` (x, y, yaw). Adds a wall round them."""
     free = np.pad(~blocked, 1).view(np.uint8)
@@ -36,20 +50,24 @@ def make_grid(blocked: Array, resolution: float, origin: tuple[float, float, flo
     clearance: Array = cv2.distanceTransform(free, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     clearance -= 0.5 * free.astype(np.float16)
     clearance *= resolution
+    squares = np.stack([free] * 4)
+    for quadrant, offsets in zip(squares, ((1, 1), (-1, 1), (1, -1), (-1, -1)), strict=True):
+        _grow_squares(quadrant, *offsets)
     cos, sin = math.cos(origin[2]), math.sin(origin[2])
     x, y = origin[0] - resolution * (cos - sin), origin[1] - resolution * (sin + cos)
-    return Grid(room, clearance, float(resolution), float(x), float(y), cos, sin)
+    return Grid(room, clearance, squares, float(resolution), float(x), float(y), cos, sin)
 
 
 def no_grid() -> Grid:
     """The grid of a world without a map: it has no cells and stops nothing."""
-    return Grid(np.zeros((0, 0), np.uint8), np.zeros((0, 0), np.float32), 1.0, 0.0, 0.0, 1.0, 0.0)
+    squares = np.zeros((4, 0, 0), np.uint8)
+    return Grid(squares[0], np.zeros((0, 0), np.float32), squares, 1.0, 0.0, 0.0, 1.0, 0.0)
 
 
 @device
 def borrowed(grid: Grid) -> Grid:
     """The same arrays without reference counts."""
-    return Grid(borrow(grid.room), borrow(grid.clearance), *grid[2:])
+    return Grid(borrow(grid.room), borrow(grid.clearance), borrow(grid.squares), *grid[3:])
 
 
 @device
@@ -81,14 +99,14 @@ def clearance(grid: Grid, x: float, y: float) -> float:
 
 
 @device
-def leap(room: float, u: float, v: float, du: float, dv: float) -> float:
+def _leap(room: float, u: float, v: float, du: float, dv: float) -> float:
     """How far along a ray, in cells, the free square round a cell with this `room` ends, and a hair more.
 
     The ray starts at (u, v) from that cell's corner, and (du, dv) is its direction.
     """
     across = (0.5 + math.copysign(room - 0.5, du) - u) / du
     up = (0.5 + math.copysign(room - 0.5, dv) - v) / dv
-    return min(across, up) + HAIR
+    return min(across, up) + _HAIR
 
 
 @device
@@ -112,7 +130,7 @@ def cast(grid: Grid, x: float, y: float, cos: float, sin: float, reach: float) -
         column, row = int(u + travelled * du), int(v + travelled * dv)
         if grid.room[row, column] == 0:
             return travelled * grid.resolution
-        travelled = max(leap(grid.room[row, column], u - column, v - row, du, dv), travelled + HAIR)
+        travelled = max(_leap(grid.room[row, column], u - column, v - row, du, dv), travelled + _HAIR)
     return reach
 
 

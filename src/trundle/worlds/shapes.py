@@ -79,6 +79,7 @@ def _segment_gap(ax: float, ay: float, bx: float, by: float, dx: float, dy: floa
 def touches(parts: Array, x: float, y: float, end_x: float, end_y: float, margin: float) -> int:
     """How many obstacles come within `margin` of a segment. One that holds all of it counts too."""
     count, winding, touched = 0, 0, False
+    margin += 1e-12  # Or rounding lets a segment slip through a corner.
     for row in range(len(parts)):
         ax, ay, bx, by = ends(parts, row, x, y)
         touched = touched or _segment_gap(ax, ay, bx, by, end_x - x, end_y - y) <= parts[row, RADIUS] + margin

@@ -43,8 +43,9 @@ def test_gaps_and_runs_before_a_wall():
     seen = observe(2.0 / np.maximum(outline.COS, 1e-3))
     assert 0.4 / seen["gaps"][9:11] - 0.4 == pytest.approx(2.0 - 0.35)
     # A disc of radius 0.25 that drives at an angle to the wall's normal meets it after 1.75 / cos.
-    # The wall is known by a point in every 6°, which lie up to 0.35 m apart there.
-    assert 1 / seen["runs"][12:15] - 1 == pytest.approx(1.75 / np.cos(np.radians([7.5, 22.5, 37.5])), abs=0.1)
+    # The wall is known by a point in every 9°, up to 0.46 m apart there, and the disc gets 0.15 m in between two.
+    slant = np.cos(np.radians([7.5, 22.5, 37.5]))
+    assert (1 / seen["runs"][12:15] - 1) * slant == pytest.approx(1.75 + 0.075, abs=0.076)
     assert 1 / seen["runs"][0] - 1 == pytest.approx(5.0)
 
 
@@ -80,7 +81,7 @@ def test_the_mirror_image_of_a_scene_gives_that_of_its_observation():
         "all"
     ]
     order, signs, shifts = senses.LAYOUT.reflection()
-    assert image == pytest.approx(seen[order] * signs + shifts, abs=1e-9)
+    assert image == pytest.approx(seen[order] * signs + shifts, abs=1e-5)
 
 
 @pytest.mark.parametrize("scene", SCENES[:-1])

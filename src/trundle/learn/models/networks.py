@@ -32,6 +32,9 @@ class Scaler(nn.Module):
         self.pooled = net.encoder == "pooled" and not self.picture and len(shape) > 1
         self.pooled = self.pooled and shape[-1] >= WIDE and shape[-1] % POOL == 0
         self.shape: tuple[int, ...] = (*shape[:-1], 2 * shape[-1] // POOL) if self.pooled else shape
+        self.stride = net.picture_stride if self.picture else 1
+        if self.picture:
+            self.shape = (math.ceil(shape[0] / self.stride), math.ceil(shape[1] / self.stride), shape[2])
         self.normalise = net.normalise and not self.picture
         size = self.shape if self.normalise else ()
         self.register_buffer("mean", torch.zeros(size))
@@ -48,9 +51,9 @@ class Scaler(nn.Module):
         return (self.variance + 1e-4).rsqrt()
 
     def forward(self, values: Tensor) -> Tensor:
-        values = self._pool(values)
         if self.picture:
-            return values / 127.5 - 1.0
+            return values[:, :: self.stride, :: self.stride].float() / 127.5 - 1.0
+        values = self._pool(values)
         return ((values - self.mean) * self.gain()).clamp(-INPUT_LIMIT, INPUT_LIMIT) if self.normalise else values
 
     def rows(self, batch: Array) -> Array:
@@ -105,6 +108,8 @@ class Inputs(nn.Module):
         unused, scalers = {}, self.scalers.values()
         if all(scaler.picture for scaler in scalers):
             unused["net.normalise"] = "the inputs are pictures, which have a fixed scale"
+        if not any(scaler.picture for scaler in scalers):
+            unused["net.picture_stride"] = "no input is a picture"
         if self._encoder == "pooled" and not any(scaler.pooled for scaler in scalers):
             unused["net.encoder"] = f"no input is a window of rows of {WIDE} or more values, in groups of {POOL}"
         if self._encoder in ("cnn", "gru", "cnn-gru") and not reads_rows(self.encoder(for_critic=True)[0]):

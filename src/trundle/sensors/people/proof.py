@@ -143,6 +143,12 @@ def _doubt(state: Tracker, slot: int) -> float:
 
 
 @portable
+def is_stirring(state: Tracker, slot: int) -> bool:
+    """Whether a candidate gives the first signs of a walk. Waiting for proof costs a robot half a second."""
+    return state.hits[slot] >= 2 and state.proof[slot] > 0.5 and norm(state.vx[slot], state.vy[slot]) > _MOVING
+
+
+@portable
 def has_walked(state: Tracker, slot: int, is_round: bool) -> bool:
     tracks, blobs, wary = state.tracks, state.blobs, _wariness(state)
     if state.adrift and state.sway[slot] > _SWAY_S:

@@ -9,9 +9,9 @@ from trundle.core.portable import Numbers, portable
 from trundle.sensors.people.assignment import STRIDE_M, assign, variance
 from trundle.sensors.people.blobs import BODY_M, RANGE_M, find
 from trundle.sensors.people.kalman import correct, measure, predict
-from trundle.sensors.people.proof import has_walked, judge, mark, miss
+from trundle.sensors.people.proof import has_walked, is_stirring, judge, mark, miss
 from trundle.sensors.people.state import Tracker
-from trundle.sensors.people.tracks import CANDIDATE, PERSON, PROVEN, SLOTS
+from trundle.sensors.people.tracks import CANDIDATE, PERSON, PROVEN, SLOTS, STIRRING
 from trundle.sensors.people.views import Pose, add
 
 _LEGS_RADIUS_M = 0.25  # Of a person of whom only the legs are seen.
@@ -60,7 +60,9 @@ def step(state: Tracker, dt: float, pose: Pose, first: float, spacing: float, ra
             _begin(state, blob)
     for slot in range(SLOTS):
         if tracks.id[slot]:
-            walks = tracks.sure[slot] >= PERSON
+            if tracks.sure[slot] < PERSON:
+                tracks.sure[slot] = STIRRING if is_stirring(state, slot) else CANDIDATE
+            walks = tracks.sure[slot] >= STIRRING
             tracks.vx[slot], tracks.vy[slot] = (state.vx[slot], state.vy[slot]) if walks else (0.0, 0.0)
             tracks.radius[slot] = state.size[slot] if state.size[slot] >= BODY_M else _LEGS_RADIUS_M
 

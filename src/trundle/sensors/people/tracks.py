@@ -5,11 +5,13 @@ from trundle.core.records import Record, array
 
 SLOTS = 32
 PERSON = 0.5
-"""A track at least this `sure` has been seen to walk. One under it has only the shape of a person, and no velocity."""
+"""A track at least this `sure` has been seen to walk."""
 PROVEN = 0.8
 """One this sure stays a person however long they stand."""
+STIRRING = 0.4
+"""How `sure` the tracker is of something that seems to have begun to walk. It is worth keeping away from."""
 CANDIDATE = 0.25
-"""How `sure` the tracker is of a mere shape."""
+"""Of a mere shape, which has no velocity."""
 
 
 class Tracks(Record):

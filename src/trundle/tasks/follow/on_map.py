@@ -24,7 +24,7 @@ def survey(grid: Grid, config: FollowConfig) -> Router:
     stride = max(int(config.arena.cell / grid.resolution + 1e-6), 1)
     x, y = occupancy.centre_of(grid, -stride / 2, -stride / 2)
     room, clearance = (np.ascontiguousarray(part[::stride, ::stride]) for part in (grid.room, grid.clearance))
-    coarse = Grid(room, clearance, grid.resolution * stride, x, y, grid.cos, grid.sin)
+    coarse = grid._replace(room=room, clearance=clearance, resolution=grid.resolution * stride, x=x, y=y)
     radius = max(math.hypot(config.leader.length, config.leader.width) / 2, config.vehicle().reach)
     to_pass = radius + 0.1  # The leader cuts corners.
     return Router(coarse, config.map, to_pass, to_pass, max(_ROOMY_M - to_pass, 0.3), _LEG_M[0])

@@ -18,6 +18,7 @@ from trundle.worlds.maps import MapSettings
 from trundle.worlds.obstacles import CLASSIC_BOUNDS, Obstacles
 
 _CROSSING = {"world": "crossing", "people": 20, "crowd": {"density": 0, "ignore": 1}}
+_OF_ADDED_PEOPLE = ("density", "band", "roam", "ignore")
 _PEOPLE_TERMS = ("weights.crowding", "weights.ramming")
 
 
@@ -133,7 +134,11 @@ class NavigateConfig(TaskConfig, MapSettings, CrowdSettings):
             (routed or place in ("barn", "crossing"), ["bounds"], "the map or world decides where the robot drives"),
             (place == "barn", ["min_distance", "margin"], "BARN's worlds place their own start and goal"),
             (fixed, ["min_distance", "max_distance"], "the start and the goal are fixed"),
-            (place == "crossing", ["min_distance", "margin", "crowd.band"], "everyone crosses the square"),
+            (
+                place == "crossing",
+                ["min_distance", "margin", "crowd.band", "crowd.roam"],
+                "everyone crosses the square",
+            ),
         ]
         unused = {name: reason for applies, names, reason in rules if applies for name in names}
         return unused | self.unused_by_map() | self.unused_by_crowd()
@@ -183,9 +188,13 @@ class Randomise(Settings):
     """What training and validation add to the worlds that are scored, so that one policy serves in many."""
 
     density: Span = (0.0, 0.0)
-    """`crowd.density` in generated buildings and on a map, unless you give people of your own. A third of the
+    """`crowd.density` in generated buildings and on a map, unless you give people of your own. A quarter of the
     episodes have nobody."""
-    ignore: Span = (0.3, 1.0)
+    band: Span = (2.5, 6.0)
+    """`crowd.band` for those people. In a wide one they cross the route, and in a narrow one they walk along it."""
+    roam: Span = (0.05, 0.5)
+    """`crowd.roam` for them. Where all stream through the robot's doors, most collisions teach it nothing."""
+    ignore: Span = (0.1, 1.0)
     """`crowd.ignore` for those people. They all avoid each other by ORCA, which leaves the social force as a test."""
     halls: int = Field(0, ge=0, le=16)
     """How many of the 16 generated buildings are one empty hall."""
@@ -234,7 +243,7 @@ class DifferentialConfig(NavigateConfig):
         extra = self.randomise
         if split == "test" or self.most_people or not extra.density[1] or self.place not in ("map", "buildings"):
             return self
-        added = {"density": extra.density, "ignore": extra.ignore, "model": "orca", "empty": 1 / 3}
+        added = {name: getattr(extra, name) for name in _OF_ADDED_PEOPLE} | {"model": "orca", "empty": 0.25}
         crowd = self.crowd.model_copy(update=added)
         return self.model_copy(update={"crowd": crowd})
 
@@ -247,7 +256,7 @@ class DifferentialConfig(NavigateConfig):
         if self.place != "buildings":
             unused["randomise.halls"] = "there are no generated buildings"
         if self.place not in ("map", "buildings") or self.most_people:
-            unused |= dict.fromkeys(("randomise.density", "randomise.ignore"), "the world decides who is in it")
+            unused |= {f"randomise.{name}": "the world decides who is in it" for name in _OF_ADDED_PEOPLE}
         if not self.for_split("train").most_people:
             unused |= dict.fromkeys(_PEOPLE_TERMS, "people is 0")
         return unused

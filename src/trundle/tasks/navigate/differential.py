@@ -138,7 +138,7 @@ def _step(
     outcomes: Array,
 ) -> None:
     params, (batch, scene) = rules[0], episode.borrowed(batch, scene)
-    fixed = Senses(borrow(kit.senses.body), borrow(kit.senses.rays), *kit.senses[2:])
+    fixed = Senses(borrow(kit.senses.body), borrow(kit.senses.rays), borrow(kit.senses.ways), *kit.senses[3:])
     actions, kit = borrow(actions), Kit(rigs.borrowed(kit.rig), fixed, borrow(kit.shifted), borrow(kit.obs))
     near, scratch = np.empty((len(scene.shared) + batch.parts.shape[1], shapes.COLUMNS)), rigs.make_scratch()
     for index in range(first, stop):
@@ -188,6 +188,7 @@ class DifferentialSimulator(NavigateSimulator[DifferentialConfig]):
         self.obs, self.shifted = np.zeros((num_worlds, layout.size), np.float32), np.zeros_like(self.batch.ranges)
         slower = [robot.slowed(least, share) for share in _SLOWINGS] if least and split == "train" else []
         self.rig = rigs.make_rig(robot, lidar, config.guard, num_worlds, slower)
+        self.rig.models["outlined"] |= tracked
         kit = Kit(self.rig, senses.make_senses(robot, lidar, config.lookahead), self.shifted, self.obs)
         self._arguments = (self.batch, self.scene, self.rules, kit)
         self._tracking: Tracking | None = None

@@ -13,6 +13,7 @@ from trundle.core.records import Record, array
 from trundle.robots.motion import Body
 from trundle.tasks.navigate.courses import CourseRecord
 from trundle.tasks.navigate.senses import ahead
+from trundle.worlds import occupancy
 from trundle.worlds.crowds import bodies
 from trundle.worlds.occupancy import Grid
 
@@ -202,11 +203,9 @@ class Batch(NamedTuple):
 def borrowed(batch: Batch, scene: Scene) -> tuple[Batch, Scene]:
     """The same arrays without reference counts, which would cost as much as the step itself."""
     state, courses, paths, parts, flows, people, trails, ranges = batch
-    room, clearance, resolution, x, y, cos, sin = scene.grid
-    grid = Grid(borrow(room), borrow(clearance), resolution, x, y, cos, sin)
     held = borrow(courses), borrow(paths), borrow(parts), borrow(flows)
     batch = Batch(borrow(state), *held, borrow(people), borrow(trails), borrow(ranges))
-    return batch, Scene(grid, borrow(scene.shared), borrow(scene.beams))
+    return batch, Scene(occupancy.borrowed(scene.grid), borrow(scene.shared), borrow(scene.beams))
 
 
 def make_batch(state: Array, courses: tuple[Array, Array, Array, Array], people: Array, beams: int) -> Batch:

@@ -4,8 +4,10 @@ import math
 
 from trundle.control import dangers
 from trundle.control.dangers import Nearby
+from trundle.control.outline import Outline
 from trundle.core.layout import Layout, Part, vectors
 from trundle.core.portable import Numbers, portable
+from trundle.robots.commands import Motion
 from trundle.robots.spec import RobotSpec
 from trundle.sensors.people.tracks import Tracks
 
@@ -26,18 +28,20 @@ def observe(
     nearby: Nearby,
     robot: RobotSpec,
     tracks: Tracks,
+    outline: Outline,
     pose: tuple[float, float, float],
-    rates: tuple[float, float],
+    ahead: Motion,
     delay: float,
     out: Numbers,
 ) -> None:
     """Write the `LAYOUT`, for the moment `delay` seconds after the tracks' time at which the next command acts.
 
-    By then the robot has this `pose` in the tracks' frame, and these m/s and rad/s.
+    By then the robot has gone `ahead` of where it saw the `outline`, and has this `pose` in the tracks' frame.
     """
     frame, top = (pose[0], pose[1], math.cos(pose[2]), math.sin(pose[2])), robot.max_speed
     dangers.gather(nearby, 0, tracks, frame, delay, (0.0, 0.0, 0.0))
-    dangers.try_ways(nearby, robot, rates, _HEADINGS, (-top, 0.0, 0.3 * top, 0.6 * top, top), out, _AT.dangers)
+    walls, speeds = dangers.find_walls(nearby, outline, ahead, delay), (-top, 0.0, 0.3 * top, 0.6 * top, top)
+    dangers.try_ways(nearby, walls, robot, ahead[3:5], _HEADINGS, speeds, out, _AT.dangers)
     dangers.show(nearby, 0, _SHOWN, out, _AT.people)
     out[_AT.robot], out[_AT.robot + 1] = robot.acceleration / 4.0, robot.turn_acceleration / 12.0
     out[_AT.robot + 2] = min(delay / 0.5, 1.0)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from trundle.control.runs import directions, free_runs
 from trundle.core.geometry import angle_of, clip, norm, to_frame
 from trundle.core.layout import Layout, Part, fan, vectors
 from trundle.core.portable import Array, Numbers, portable
@@ -25,6 +26,7 @@ _STATE = Layout(
     vectors("speeds", 1, "Speed and turn rate, over their limits"),
     vectors("action", 1, "The last one"),
 )
+f32 = np.float32
 _AT = _STATE.offsets()
 _NEAR = 0.4  # A gap of this many metres reads 0.5, so the input is most sensitive close to the body.
 _SHORT_RUN = 1.0  # A free run of this many metres reads 0.5.
@@ -79,7 +81,9 @@ class Senses(NamedTuple):
     body: Array
     """(beams,) metres from the lidar to the body's edge, along each beam."""
     rays: Array
-    """(2, sectors + beams) cosines and sines in the robot's frame, of each sector's middle and then of each beam."""
+    """(2, beams) cosines and sines in the robot's frame."""
+    ways: Array
+    """The `runs.directions` of the sectors' middles."""
     origin: tuple[float, float]
     """The lidar's place in the robot's frame."""
     sectors: int
@@ -116,30 +120,29 @@ def layout(lidar: LidarSpec, extras: Mapping[str, Any], tracks_people: bool = Fa
 def make_senses(robot: RobotSpec, lidar: LidarSpec, lookahead: float) -> Senses:
     bearings, angle = lidar.bearings(), min(lidar.field, math.tau) / lidar.sectors
     edge = lidar.mount[2] - 0.5 * angle * lidar.sectors
-    every = np.concatenate([edge + (np.arange(lidar.sectors) + 0.5) * angle, bearings])
-    rays, origin = np.array([np.cos(every), np.sin(every)]), (float(lidar.mount[0]), float(lidar.mount[1]))
+    ways = directions(edge + (np.arange(lidar.sectors) + 0.5) * angle)
+    rays, origin = directions(bearings), (float(lidar.mount[0]), float(lidar.mount[1]))
     limits = robot.half_width + robot.radius, lidar.max_range, lookahead, robot.max_speed, robot.max_turn
-    return Senses(lidar.within(robot), rays, origin, lidar.sectors, angle, edge, *map(float, limits))
+    return Senses(lidar.within(robot), rays, ways, origin, lidar.sectors, angle, edge, *map(float, limits))
 
 
 @portable
 def shift(senses: Senses, ranges: Array, pose: tuple[float, float, float], out: Array) -> None:
     """The same returns as the lidar would get from `pose`, which is x, y and heading in the robot's frame."""
     beams, sectors, (origin_x, origin_y) = len(ranges), senses.sectors, senses.origin
-    cosines, sines, reach = senses.rays[0, sectors:], senses.rays[1, sectors:], senses.max_range
+    cosines, sines, reach = senses.rays[0], senses.rays[1], f32(senses.max_range)
     cos, sin = math.cos(pose[2]), math.sin(pose[2])
-    from_x = origin_x - pose[0] - cos * origin_x + sin * origin_y
-    from_y = origin_y - pose[1] - sin * origin_x - cos * origin_y
-    edge, per_radian = senses.first_edge + pose[2], beams / (sectors * senses.sector_angle)
-    moved = np.empty((2, beams))
+    from_x = f32(origin_x - pose[0] - cos * origin_x + sin * origin_y)
+    from_y = f32(origin_y - pose[1] - sin * origin_x - cos * origin_y)
+    edge, per_turn = senses.first_edge + pose[2], math.tau * beams / (sectors * senses.sector_angle)
+    moved = np.empty((2, beams), f32)
     for beam in range(beams):  # Apart from the loop below, this one vectorises.
         x, y = from_x + ranges[beam] * cosines[beam], from_y + ranges[beam] * sines[beam]
         turns = (angle_of(x, y) - edge) / math.tau
-        turns -= np.floor(turns)
-        moved[0, beam] = turns * math.tau * per_radian + beams * (ranges[beam] >= reach - 1e-3)
-        moved[1, beam], out[beam] = math.sqrt(x * x + y * y), reach
+        moved[0, beam] = (turns - np.floor(turns)) * per_turn + beams * (ranges[beam] >= reach - f32(1e-3))
+        moved[1, beam], out[beam] = np.sqrt(x * x + y * y), reach
     for beam in range(beams):
-        new = int(moved[0, beam])
+        new = np.uint32(moved[0, beam])
         if new < beams:
             out[new] = min(out[new], moved[1, beam])
 
@@ -148,34 +151,22 @@ def shift(senses: Senses, ranges: Array, pose: tuple[float, float, float], out: 
 def _look(senses: Senses, ranges: Array, out: Array) -> None:
     """For each sector, how near its nearest return is; then for each, how far the body could drive that way."""
     body, cosines, sines, (origin_x, origin_y) = senses.body, senses.rays[0], senses.rays[1], senses.origin
-    beams, sectors, radius, reach = len(ranges), senses.sectors, senses.half_width, senses.max_range
-    for sector in range(sectors, 2 * sectors):
-        out[sector] = reach
+    beams, sectors, reach = len(ranges), senses.sectors, senses.max_range
+    points, count, first = np.empty((2, sectors), f32), 0, 0
     for sector in range(sectors):
-        gap, nearest = 1e9, 0
-        for beam in range(sector * beams // sectors, (sector + 1) * beams // sectors):
+        gap, nearest, stop = 1e9, 0, (sector + 1) * beams // sectors
+        for beam in range(first, stop):
             spare = ranges[beam] - body[beam]
-            if spare < gap:
-                gap, nearest = spare, beam
-        out[sector] = _NEAR / (_NEAR + gap) if gap > 0.0 else 1.0
-        distance = ranges[nearest]
-        if distance > reach - 1e-3:
-            continue
-        x, y = origin_x + distance * cosines[sectors + nearest], origin_y + distance * sines[sectors + nearest]
-        # The return blocks the directions round it. A network is slow to learn which gaps the body fits.
-        sine = radius / distance if distance > radius else 1.0
-        covers = sine * (1.0 + 0.571 * sine * sine)  # At least its arcsine.
-        spread = min(int(covers / senses.sector_angle) + 1, sectors // 2)
-        for neighbour in range(sector - spread, sector + spread + 1):
-            way = neighbour + sectors if neighbour < 0 else neighbour - sectors if neighbour >= sectors else neighbour
-            aside = y * cosines[way] - x * sines[way]
-            if -radius < aside < radius:
-                along = x * cosines[way] + y * sines[way]
-                run = along - math.sqrt((radius - aside) * (radius + aside))
-                if along > 0.0 and run < out[sectors + way]:
-                    out[sectors + way] = run
-    for sector in range(sectors, 2 * sectors):
-        out[sector] = _SHORT_RUN / (_SHORT_RUN + out[sector]) if out[sector] > 0.0 else 1.0
+            gap, nearest = (spare, beam) if spare < gap else (gap, nearest)
+        out[sector], distance, first = _NEAR / (_NEAR + max(gap, 0.0)), ranges[nearest], stop
+        points[0, count], points[1, count] = (
+            origin_x + distance * cosines[nearest],
+            origin_y + distance * sines[nearest],
+        )
+        count += distance <= reach - 1e-3
+    runs = free_runs(points, count, senses.ways, senses.half_width, reach)
+    for sector in range(sectors):
+        out[sectors + sector] = _SHORT_RUN / (_SHORT_RUN + max(float(runs[sector]), 0.0))
 
 
 @portable

@@ -88,11 +88,11 @@ def _observe(
     out = borrow(out)
     for index in worlds[first:stop]:
         robot, wheels = rig.states[index], states[index].wheels
-        ahead, spec = robot.forecast, rig.models[robot.model].robot
-        pose = compose((wheels[0], wheels[1], wheels[2]), (ahead[0], ahead[1], ahead[2]))
+        ahead, spec = rigs.outlook(robot)[0], rig.models[robot.model].robot
+        pose = compose((wheels[0], wheels[1], wheels[2]), ahead[:3])
         poses[index, 0], poses[index, 1], poses[index, 2] = pose
-        rates = ahead[3], ahead[4]
-        people_senses.observe(states[index].nearby, spec, tracks[index], pose, rates, robot.delay, out[index])
+        nearby = states[index].nearby
+        people_senses.observe(nearby, spec, tracks[index], robot.outline, pose, ahead, robot.delay, out[index])
 
 
 class Tracking:

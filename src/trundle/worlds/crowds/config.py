@@ -21,8 +21,10 @@ class Crowd(Settings):
     range."""
     empty: float = Field(0.0, ge=0, le=1)
     """Share of episodes that have nobody."""
-    band: float = Field(3.0, ge=1, le=10)
-    """Metres from the route that count as near it. People's destinations lie there."""
+    band: Span = (3.0, 3.0)
+    """Metres from the route that count as near it. People's destinations lie there. One number or a range."""
+    roam: Span = (1.0, 1.0)
+    """Share of walks that may lead out of sight, through doors. The rest keep to the room. One number or a range."""
     ignore: Span = (0.5, 0.5)
     """Share of people who do not see the robot, and will walk into it. The rest give way. One number or a range."""
     pairs: float = Field(0.2, ge=0, le=1)
@@ -38,7 +40,14 @@ class Crowd(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        limits = {"density": (0, 1), "ignore": (0, 1), "radius": (0.1, 0.6), "acceleration": (0.5, 100)}
+        limits = {
+            "density": (0, 1),
+            "band": (1, 10),
+            "roam": (0, 1),
+            "ignore": (0, 1),
+            "radius": (0.1, 0.6),
+            "acceleration": (0.5, 100),
+        }
         for name, (least, most) in limits.items():
             if not least <= getattr(self, name)[0] <= getattr(self, name)[1] <= most:
                 raise ValueError(f"{name} is out of range; give it between {least} and {most}")

@@ -60,7 +60,7 @@ def _bounds(state: CrowdState, rules: Rules, first: int) -> tuple[float, float, 
     for index in range(first, SPINE_POINTS):
         x, y = state.spine[0, index], state.spine[1, index]
         west, south, east, north = min(west, x), min(south, y), max(east, x), max(north, y)
-    return west - rules.band, south - rules.band, east + rules.band, north + rules.band
+    return west - state.band, south - state.band, east + state.band, north + state.band
 
 
 @device
@@ -73,7 +73,7 @@ def _count_wanted(state: CrowdState, rules: Rules, around: Around, most: int) ->
         for row in range(rows):
             for column in range(columns):
                 x, y = west + (column + 0.5) * wide, south + (row + 0.5) * high
-                if rules.crossing or _off_spine(state, x, y)[0] < rules.band:
+                if rules.crossing or _off_spine(state, x, y)[0] < state.band:
                     area += wide * high * floor.fits(around, x, y, 0.0)
     state.wanted = min(state.count + int(state.density * area + rng.uniform(state.rng, 0.0, 1.0)), most)
 
@@ -85,7 +85,7 @@ def _draw_place(
     """Try for a place in `box` that is near the route and has room for a disc."""
     for _ in range(_TRIES):
         x, y = rng.uniform(state.rng, box[0], box[2]), rng.uniform(state.rng, box[1], box[3])
-        if (rules.crossing or _off_spine(state, x, y)[0] < rules.band) and floor.fits(around, x, y, radius):
+        if (rules.crossing or _off_spine(state, x, y)[0] < state.band) and floor.fits(around, x, y, radius):
             return True, x, y
     return False, 0.0, 0.0
 
@@ -126,7 +126,7 @@ def send(person: Person, way: Array, state: CrowdState, rules: Rules, around: Ar
     if _off_spine(state, person.x, person.y)[0] < _LONGEST_WALK:
         west, south = max(west, person.x - _LONGEST_WALK), max(south, person.y - _LONGEST_WALK)
         east, north = min(east, person.x + _LONGEST_WALK), min(north, person.y + _LONGEST_WALK)
-    person.partner = -1
+    person.partner, roams = -1, rng.uniform(state.rng, 0.0, 1.0) < state.roam and person.stalled < PATIENCE_S
     for _ in range(6):
         if rules.crossing:
             x, y = _far_side(state, rules, person.x, person.y)
@@ -138,7 +138,7 @@ def send(person: Person, way: Array, state: CrowdState, rules: Rules, around: Ar
             continue
         way[0, 0], way[0, 1], way[0, 2] = x, y, 1e9
         person.left = int(floor.is_clear(around, person.x, person.y, x, y, person.radius))
-        if not person.left and roadmap.region.size and person.stalled < PATIENCE_S:
+        if not person.left and roadmap.region.size and roams:
             person.left = floor.find_way(roadmap, around, person.x, person.y, way, 1.5 * distance + 4.0)
         if person.left:
             aim(person, way, around)
@@ -238,6 +238,8 @@ def draw(state: CrowdState, rules: Rules, key: int, x: float, y: float) -> None:
     state.ignore = rng.uniform(stream, rules.ignore[0], rules.ignore[1])
     state.acceleration = rng.uniform(stream, rules.acceleration[0], rules.acceleration[1])
     state.height = rng.uniform(stream, rules.height[0], rules.height[1])
+    state.band = rng.uniform(stream, rules.band[0], rules.band[1])
+    state.roam = rng.uniform(stream, rules.roam[0], rules.roam[1])
     state.robot[0], state.robot[1], state.robot[2], state.robot[3] = x, y, 0.0, 0.0
     state.origin[0], state.origin[1], state.passed, state.due, state.slots = x, y, 0.0, 0.0, rules.steered
 
@@ -268,7 +270,7 @@ def keep_up(people: Array, state: CrowdState, rules: Rules, around: Around, rout
         person = people[index]
         if person.present:
             off, beside = _off_spine(state, person.x, person.y)
-            unwanted = off > rules.band + _STRAYED or (spare > 0 and beside < nearest)
+            unwanted = off > state.band + _STRAYED or (spare > 0 and beside < nearest)
             if unwanted and _is_hidden(state, rules, around, person.x, person.y):
                 person.present, spare = False, spare - 1
     for index in range(rules.steered, state.slots):

@@ -62,6 +62,8 @@ class CrowdState(Record):
     model: int
     count: int
     density: float
+    band: float
+    roam: float
     ignore: float
     acceleration: float
     height: float
@@ -93,7 +95,8 @@ class Rules(Record):
     people_speed: tuple[float, float]
     density: tuple[float, float]
     empty: float
-    band: float
+    band: tuple[float, float]
+    roam: tuple[float, float]
     ignore: tuple[float, float]
     pairs: float
     pause: tuple[float, float]

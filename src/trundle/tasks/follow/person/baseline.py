@@ -9,7 +9,7 @@ import numpy as np
 
 from trundle.control import mppi
 from trundle.control import rig as rigs
-from trundle.control.dangers import PERSON_M
+from trundle.control.dangers import PERSON_M, is_walker
 from trundle.control.outline import EMPTY, SECTORS
 from trundle.core import records, threads
 from trundle.core.errors import UserError
@@ -52,7 +52,7 @@ def _obstacles(world: World, state: rigs.State, points: Array) -> int:
     cos, sin = math.cos(ahead[2]), math.sin(ahead[2])
     for sector in range(SECTORS):
         x, y = to_frame(outline.x[sector] - ahead[0], outline.y[sector] - ahead[1], cos, sin)
-        if outline.kind[sector] != EMPTY and not senses.is_walker(world.shown, x, y, state.delay):
+        if outline.kind[sector] != EMPTY and not is_walker(world.shown, x, y, state.delay):
             points[count, 0], points[count, 1], count = x, y, count + 1
     return count
 

@@ -54,11 +54,13 @@ class PersonWeights(Settings):
     """What each reward term is multiplied by."""
 
     near: float = 0.1
-    """1 at the set distance, less 0.4 for each metre farther and 1 for each metre nearer."""
+    """1 at the set distance, less 1 for each metre nearer, and 0.5 for each beyond 0.7 s of their walk."""
     hidden: float = -0.05
     """1 while the person is out of sight."""
     facing: float = -0.02
     """From 0 with the person straight ahead, to 1 with them behind."""
+    wake: float = -0.05
+    """Up to 1 straight behind the person, where a robot that cannot back away quickly is hit if they turn round."""
     collision: float = -10.0
     """1 on a collision."""
     lost: float = -6.0

@@ -8,10 +8,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from trundle.control import dangers
-from trundle.control.dangers import Frame, Nearby
+from trundle.control.dangers import SAME_M, Frame, Nearby
 from trundle.control.guard import gap
 from trundle.control.outline import EMPTY, SECTORS, Outline
+from trundle.control.runs import directions, free_runs
 from trundle.core.geometry import clip, compose, norm, to_frame
 from trundle.core.layout import Layout, Part, fan, vectors
 from trundle.core.portable import Numbers, portable
@@ -47,11 +50,8 @@ LAYOUT = Layout(
 )
 _AT = LAYOUT.offsets()
 
-_LINES = _RUNS // 2
-_COS = tuple(math.cos((line + 0.5) * math.tau / _RUNS - math.pi) for line in range(_LINES))
-_SIN = tuple(math.sin((line + 0.5) * math.tau / _RUNS - math.pi) for line in range(_LINES))
+_WAYS = directions((np.arange(_RUNS) + 0.5) * math.tau / _RUNS - math.pi)
 _FAR_M = 5.0
-_SAME_M = 0.41  # A track or a return this near to a person is theirs.
 _NOISE_M, _WANDER = 0.04, 1.5  # A walker can turn round within a second.
 _LONGEST_DELAY_S = 0.25
 
@@ -81,14 +81,13 @@ NARROWEST_FIELD = 1.5 * math.pi
 
 
 class View(Nearby):
-    """What `observe` takes besides the senses, and its working space. The one followed is the first of the people."""
+    """What `observe` takes besides the senses. The one followed is the first of the people."""
 
     distance: float
     """The metres to keep."""
     delay: float
     blind_back: bool
     action: Numbers = array(2)
-    runs: Numbers = array(_RUNS)
 
 
 def has_blind_back(field: float) -> bool:
@@ -115,48 +114,23 @@ def _gather(view: View, memory: Memory, tracks: Tracks, frame: Frame, delay: flo
     view.x[0], view.y[0] = to_frame(x, y, frame[2], frame[3])
     view.vx[0], view.vy[0] = to_frame(memory.vx, memory.vy, frame[2], frame[3])
     view.apart[0] = norm(x, y) + 1e-6
-    dangers.gather(view, 1, tracks, frame, delay, (memory.x, memory.y, _SAME_M if memory.unseen < 0.5 else 0.0))
+    dangers.gather(view, 1, tracks, frame, delay, (memory.x, memory.y, SAME_M if memory.unseen < 0.5 else 0.0))
 
 
 @portable
-def _look(view: View, outline: Outline, robot: RobotSpec, ahead: Motion, delay: float, out: Numbers) -> None:
-    """Write the gaps and the runs."""
+def _show_gaps(outline: Outline, robot: RobotSpec, ahead: Motion, out: Numbers) -> None:
     cos, sin, shift = math.cos(ahead[2]), math.sin(ahead[2]), round(ahead[2] * SECTORS / math.tau)
-    runs, half = view.runs, robot.half_width + robot.radius
-    corners_x, corners_y, kinds, pairs = outline.x, outline.y, outline.kind, SECTORS // _GAPS // 2
-    for run in range(_RUNS):
-        runs[run] = _FAR_M
+    xs, ys, kinds, corners = outline.x, outline.y, outline.kind, SECTORS // _GAPS
+    corner = shift % SECTORS
     for sector in range(_GAPS):
-        least = _FAR_M
-        for pair in range(sector * pairs, (sector + 1) * pairs):
-            one, other = (2 * pair + shift) % SECTORS, (2 * pair + shift + 1) % SECTORS
-            if corners_x[other] ** 2 + corners_y[other] ** 2 < corners_x[one] ** 2 + corners_y[one] ** 2:
-                one = other
-            if kinds[one] == EMPTY:
-                continue
-            x, y = to_frame(corners_x[one] - ahead[0], corners_y[one] - ahead[1], cos, sin)
-            least = min(least, gap(x, y, robot.half_length, robot.half_width) - robot.radius)
-            if is_walker(view, x, y, delay):
-                continue
-            for line in range(_LINES):  # Each is two directions.
-                aside = y * _COS[line] - x * _SIN[line]
-                if -half < aside < half:
-                    along = x * _COS[line] + y * _SIN[line]
-                    run = line if along > 0.0 else line + _LINES
-                    runs[run] = min(runs[run], abs(along) - math.sqrt(half * half - aside * aside))
-        out[_AT.gaps + sector] = 0.4 / (0.4 + max(least, 0.0))
-    for run in range(_RUNS):
-        out[_AT.runs + run] = 1.0 / (1.0 + max(runs[run], 0.0))
-
-
-@portable
-def is_walker(view: View, x: float, y: float, delay: float) -> bool:
-    """Whether a return is from one of the people, who stood `delay` seconds back when it was measured."""
-    for person in range(view.count):
-        dx, dy = x - view.x[person] + delay * view.vx[person], y - view.y[person] + delay * view.vy[person]
-        if dx * dx + dy * dy < _SAME_M**2:
-            return True
-    return False
+        least, nearest = 1e9, corner
+        for _ in range(corners):
+            squared = xs[corner] * xs[corner] + ys[corner] * ys[corner]
+            least, nearest = (squared, corner) if squared < least else (least, nearest)
+            corner = corner + 1 if corner < SECTORS - 1 else 0
+        x, y = to_frame(xs[nearest] - ahead[0], ys[nearest] - ahead[1], cos, sin)
+        spare = _FAR_M if kinds[nearest] == EMPTY else gap(x, y, robot.half_length, robot.half_width) - robot.radius
+        out[_AT.gaps + sector] = 0.4 / (0.4 + clip(spare, 0.0, _FAR_M))
 
 
 @portable
@@ -220,8 +194,12 @@ def observe(
     (x, y, heading), delay = compose(pose, ahead[:3]), view.delay
     frame = x, y, math.cos(heading), math.sin(heading)
     _gather(view, memory, tracks, frame, delay)
-    _look(view, outline, robot, ahead, delay, out)
-    dangers.try_ways(view, robot, ahead[3:5], _HEADINGS, _SPEEDS, out, _AT.dangers)
+    _show_gaps(outline, robot, ahead, out)
+    walls = dangers.find_walls(view, outline, ahead, delay)
+    runs = free_runs(walls[0], walls[1], _WAYS, robot.half_width + robot.radius, _FAR_M)
+    for run in range(_RUNS):
+        out[_AT.runs + run] = 1.0 / (1.0 + max(float(runs[run]), 0.0))
+    dangers.try_ways(view, walls, robot, ahead[3:5], _HEADINGS, _SPEEDS, out, _AT.dangers)
     dangers.show(view, 1, 1 + _SHOWN, out, _AT.people)
     _show_person(view, memory, frame, ahead[3], out)
     _put(ahead[3:5], out, _AT.speeds)

@@ -10,7 +10,6 @@ import numpy as np
 
 from trundle.control import outline
 from trundle.control import rig as rigs
-from trundle.control.limits import make_limits
 from trundle.core import records, threads
 from trundle.core.layout import DRIVE, Reflection
 from trundle.core.portable import Array
@@ -30,7 +29,7 @@ _DRAWN_ROBOTS = 256
 _HIT = ("wall", "person", "bystander")
 
 
-def _draw_models(robot: RobotSpec, lidar: LidarSpec, count: int) -> Array:
+def _draw_models(robot: RobotSpec, lidar: LidarSpec, guarded: bool, count: int) -> Array:
     """The config's robot, then `count` others from `RANGES` with its errors."""
     random, pairs = np.random.default_rng(0), [(robot, lidar)]
     for _ in range(count):
@@ -41,8 +40,7 @@ def _draw_models(robot: RobotSpec, lidar: LidarSpec, count: int) -> Array:
         errors = {name: getattr(robot, name) for name in ("delay", "gain", "odometry_noise")}
         mount = (random.uniform(0.0, 0.4 * footprint[0]) * (random.random() < 0.6), 0.0, 0.0)
         pairs.append((RobotSpec.of(footprint, **drawn, **errors, skid=skid), dataclasses.replace(lidar, mount=mount)))
-    # The observation reads the guard's outline, so the rig keeps one even where no command is cut.
-    models = [records.one(rigs.Model, robot=r, lidar=s, limits=make_limits(r, s), guard=True) for r, s in pairs]
+    models = [rigs.make_model(*pair, guarded) for pair in pairs]
     return np.concatenate(models, dtype=models[0].dtype).view(np.recarray)
 
 
@@ -66,8 +64,9 @@ class PersonSimulator(Simulator[PersonConfig]):
         self._parts = np.zeros((num_worlds, self.crowds.rows, shapes.COLUMNS))
         self._routes, self._points = np.zeros(self.state.course.route.shape), np.zeros(num_worlds, np.int64)
         self.rig = rigs.make_rig(robot, lidar, True, num_worlds)._replace(
-            models=_draw_models(robot, lidar, _DRAWN_ROBOTS if variety else 0)
+            models=_draw_models(robot, lidar, config.guard, _DRAWN_ROBOTS if variety else 0)
         )
+        self.rig.models["outlined"] = True
         masked = int(np.count_nonzero(lidar.angles() > NARROWEST_FIELD / 2))
         kept = (self.rig.slices.beam >= masked) & (self.rig.slices.beam < lidar.beams - masked)
         self.rules = records.one(

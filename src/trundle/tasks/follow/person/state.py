@@ -64,7 +64,6 @@ class Rules(Record):
     patience: float
     goal_radius: float
     variety: float
-    guard: bool
     speed: tuple[float, float]
     noise: tuple[float, float]
     stops: float
@@ -86,6 +85,7 @@ class Terms(Record):
     near: float
     hidden: float
     facing: float
+    wake: float
     collision: float
     lost: float
     closeness: float

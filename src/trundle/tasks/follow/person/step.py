@@ -12,7 +12,7 @@ from trundle.core import rng
 from trundle.core.geometry import clip, norm, to_frame, wrap
 from trundle.core.jit import borrow, device, kernel, whole
 from trundle.core.portable import Array
-from trundle.robots import commands, motion
+from trundle.robots import motion
 from trundle.robots.spec import UNIT_SPREAD, RobotSpec
 from trundle.sensors import rays
 from trundle.sensors.people import model as tracker
@@ -37,6 +37,7 @@ PERSONAL_ZONE = (0.45, 1.2)
 """Metres between bodies."""
 _HOLD_S = 2.0  # After the walk's end, in which the robot must not run into them.
 _COMFORT_M = 0.4
+_HEADWAY_S = 0.7  # A robot at a walk needs about this much more to stop for someone who turns back.
 _CREEP = 0.1  # m/s. A robot that closes more slowly was walked into.
 
 
@@ -103,10 +104,7 @@ def _sense(index: int, batch: Batch, setup: Setup, scratch: rigs.Scratch, places
     rig = Rig(setup.rig.models, setup.rig.states, setup.rig.beams, setup.narrow if masked else setup.rig.slices)
     people, parts, model = batch.people[index], batch.parts[index], rig.models[state.model]
     scanner, reach, time = rigs.lidar_pose(world, model.lidar), model.lidar.max_range, world.steps * rules.dt
-    grid = setup.grid
-    if occupancy.clearance(grid, world.x, world.y) > reach + 1.0:
-        grid = Grid(grid.room[:0], grid.clearance, *grid[2:])
-    rays.scan(grid, parts[:0], parts[: 2 * count], scanner, rig.beams, reach, ranges)
+    rays.scan(setup.grid, parts[:0], parts[: 2 * count], scanner, rig.beams, reach, ranges)
     for beam in range(masked):
         ranges[beam] = ranges[-1 - beam] = 0.0
     xs, ys, radii = places[0, :count], places[1, :count], places[2, :count]
@@ -130,10 +128,14 @@ def _sense(index: int, batch: Batch, setup: Setup, scratch: rigs.Scratch, places
 def _judge(world: World, people: Array, robot: RobotSpec, crashed: bool, rules: Rules, term: Terms) -> int:
     """Write the reward terms that follow from the new state, and return the outcome."""
     beyond, pose = world.distance - world.shown.distance, (world.x, world.y, world.cos, world.sin)
-    term.near = max(1.0 - (0.4 * beyond if beyond > 0.0 else -beyond), -0.6)
+    headway = _HEADWAY_S * norm(people[0].vx, people[0].vy)
+    term.near = max(1.0 - max(-beyond, 0.04 * beyond, 0.5 * (beyond - headway)), -0.6)
     term.hidden = world.unseen > 0.0
     ahead, _ = to_frame(people[0].x - world.x, people[0].y - world.y, world.cos, world.sin)
     term.facing = 0.5 - 0.5 * ahead / (world.distance + 1e-9)
+    aside = abs((world.y - people[0].y) * people[0].cos - (world.x - people[0].x) * people[0].sin)
+    slow_back = 1.0 if world.shown.blind_back else clip(1.5 - robot.reverse_speed, 0.0, 1.0)
+    term.wake = slow_back * max(1.0 - aside / (robot.half_width + robot.radius + people[0].radius + _COMFORT_M), 0.0)
     term.closeness = clip(1.0 - world.gap / _COMFORT_M, 0.0, 1.0)
     gap, _ = bodies.gap(people[:1], pose, (robot.half_length, robot.half_width, robot.radius), 0.0)
     world.total_distance += world.distance
@@ -197,10 +199,7 @@ def run(
             _begin(index, keys[order], batch, setup)
         else:
             asked, last = senses.to_command(action, model.robot), world.shown.action
-            if rules.guard:
-                term.guard = rigs.command(state, model, asked, rules.dt, scratch)
-            else:
-                commands.send(state.sent, state.time, asked[0], asked[1])
+            term.guard = rigs.command(state, model, asked, rules.dt, scratch)
             crashed = _drive(world, state, model.robot, people, setup.grid, rules)
             term.jerk = (action[0] - last[0]) ** 2 + (action[1] - last[1]) ** 2
             world.turning += abs(action[1] - last[1])

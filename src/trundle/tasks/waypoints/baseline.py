@@ -8,10 +8,14 @@ import numpy as np
 from trundle.core.portable import Array
 from trundle.tasks.task import Driver
 from trundle.tasks.waypoints import planner
+from trundle.tasks.waypoints.laying import baseline as laying
+from trundle.tasks.waypoints.laying.simulator import LayingSimulator
 from trundle.tasks.waypoints.simulator import WaypointsSimulator
 
 
-def shortest(simulator: WaypointsSimulator) -> Driver:
+def shortest(simulator: WaypointsSimulator | LayingSimulator) -> Driver:
+    if isinstance(simulator, LayingSimulator):
+        return laying.shortest(simulator)
     course, config = simulator.course, simulator.config
     path, _ = planner.fit(course.scene, course.route, config.points, course.bounds, math.radians(config.max_turn))
 

@@ -4,8 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from trundle.core.settings import Settings
+from trundle.core.settings import Layer, Settings
 from trundle.tasks.task import Task, TaskConfig
+from trundle.tasks.waypoints.laying.config import LayingConfig
 from trundle.worlds.maps import MapSettings
 from trundle.worlds.obstacles import Obstacles
 
@@ -56,6 +57,10 @@ class WaypointsConfig(TaskConfig, MapSettings):
 
     robot_settings = ("points", "step_bound", "axes")
 
+    @classmethod
+    def variant(cls, given: Layer) -> type[TaskConfig]:
+        return LayingConfig if "method" in given else cls
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.bounds and (self.bounds[0] >= self.bounds[2] or self.bounds[1] >= self.bounds[3]):
@@ -75,10 +80,16 @@ class WaypointsConfig(TaskConfig, MapSettings):
         return not (self.map or self.obstacles)
 
 
+def _simulator(config: TaskConfig) -> str:
+    if isinstance(config, LayingConfig):
+        return "trundle.tasks.waypoints.laying.simulator:LayingSimulator"
+    return "trundle.tasks.waypoints.simulator:WaypointsSimulator"
+
+
 TASK = Task(
     "waypoints",
     WaypointsConfig,
-    presets={"classic": {}},
-    simulator="trundle.tasks.waypoints.simulator:WaypointsSimulator",
+    presets={"classic": {}, "courses": {"method": "lay"}},
+    simulator=_simulator,
     baselines={"shortest": "trundle.tasks.waypoints.baseline:shortest"},
 )

@@ -13,10 +13,10 @@ from trundle.tasks.waypoints.config import WaypointsConfig
 from trundle.tasks.waypoints.paths import Scene, touches
 from trundle.worlds import occupancy, search
 from trundle.worlds.maps import find_room, load_grid
-from trundle.worlds.obstacles import CLASSIC, CLASSIC_BOUNDS, CLASSIC_GOAL, CLASSIC_START
+from trundle.worlds.obstacles import CLASSIC, CLASSIC_BOUNDS, CLASSIC_GOAL, CLASSIC_START, Obstacles
 from trundle.worlds.occupancy import Grid, Places
 
-_MAP_MARGIN = 0.2
+MAP_MARGIN = 0.2
 _DRAWN_REACH = 20.0
 """The most metres between ends drawn on a map: about the size of the classic course."""
 _DRAWS = 30
@@ -38,7 +38,7 @@ def make_course(config: WaypointsConfig) -> Course:
     obstacles = CLASSIC if config.classic else config.obstacles
     scene = Scene(obstacles.parts(), config.margin or 0.0, occupancy.no_grid())
     start, goal = np.array([config.start or CLASSIC_START, config.goal or CLASSIC_GOAL])
-    _check_ends(scene, start, goal)
+    check_ends(scene, start, goal)
     bounds = np.array(config.bounds or CLASSIC_BOUNDS)
     route = planner.shortest_route(scene, start, goal, planner.corners(obstacles, scene.margin, bounds))
     if route is None:
@@ -46,7 +46,7 @@ def make_course(config: WaypointsConfig) -> Course:
     return Course(scene, scene.grid, route, bounds)
 
 
-def _check_ends(scene: Scene, start: Array | None, goal: Array | None) -> None:
+def check_ends(scene: Scene, start: Array | None, goal: Array | None) -> None:
     for name, point in (("start", start), ("goal", goal)):
         if point is not None and touches(scene, *point, *point):
             near = f", or within the margin of {scene.margin:g} m" if scene.margin else ""
@@ -67,20 +67,40 @@ def _centres(grid: Grid, rows: Array, columns: Array) -> Array:
     return np.column_stack(occupancy.centre_of.py_func(grid, rows, columns))  # type: ignore[attr-defined]
 
 
-class _OnMap:
-    def __init__(self, config: WaypointsConfig) -> None:
-        self.config, self.grid = config, load_grid(config)
-        margin = _MAP_MARGIN if config.margin is None else config.margin
-        self.places: Places = find_room(self.grid, config.map, margin, margin)
-        grown = occupancy.make_grid(self.places.region[1:-1, 1:-1] == 0, self.grid.resolution)
-        self.scene = Scene(config.obstacles.parts(), margin, self.grid._replace(room=grown.room))
+class Floor:
+    """A map whose walls have grown by a margin."""
+
+    def __init__(self, grid: Grid, name: object, margin: float) -> None:
+        self.grid, self._name = grid, name
+        self.places: Places = find_room(grid, name, margin, margin)
+        grown = occupancy.make_grid(self.places.region[1:-1, 1:-1] == 0, grid.resolution)
+        self.scene = Scene(Obstacles().parts(), margin, grid._replace(room=grown.room, squares=grown.squares))
         self._free, self._nodes = (grown.room > 0).view(np.uint8), search.workspace(grown.room.size)
+
+    def route(self, start: Array, goal: Array) -> Array:
+        ends = _cell(self.grid, start), _cell(self.grid, goal)
+        if self.places.region[ends[0]] != self.places.region[ends[1]]:
+            raise UserError(
+                f"No route on {self._name} keeps {self.scene.margin:g} m from the walls between the start "
+                "and the goal; move one of them, or lower margin."
+            )
+        # A map has too many corners for a graph, so the nodes are the cells of a grid search's path.
+        cells = search.shortest_path(self._free, *ends, False, math.inf, self._nodes)
+        route = planner.shortest_route(self.scene, start, goal, _centres(self.grid, *cells.T)[:, None].repeat(3, 1))
+        assert route is not None
+        return route
+
+
+class _OnMap(Floor):
+    def __init__(self, config: WaypointsConfig) -> None:
+        super().__init__(load_grid(config), config.map, MAP_MARGIN if config.margin is None else config.margin)
+        self.config = config
 
     def course(self) -> Course:
         """Between the given ends. Missing ones are drawn so that `points` can join them, with no line of sight."""
         config = self.config
         start, goal = (None if end is None else np.array(end) for end in (config.start, config.goal))
-        _check_ends(self.scene, start, goal)
+        check_ends(self.scene, start, goal)
         if start is not None and goal is not None:
             return self._between(start, goal)
         rng = np.random.default_rng(config.route)
@@ -111,16 +131,7 @@ class _OnMap:
         return _centres(self.grid, rows[pick] + top, columns[pick] + left)[0]
 
     def _between(self, start: Array, goal: Array) -> Course:
-        ends = _cell(self.grid, start), _cell(self.grid, goal)
-        if self.places.region[ends[0]] != self.places.region[ends[1]]:
-            raise UserError(
-                f"No route on {self.config.map} keeps {self.scene.margin:g} m from the walls between the start "
-                "and the goal; move one of them, or lower margin."
-            )
-        # A map has too many corners for a graph, so the nodes are the cells of a grid search's path.
-        cells = search.shortest_path(self._free, *ends, False, math.inf, self._nodes)
-        route = planner.shortest_route(self.scene, start, goal, _centres(self.grid, *cells.T)[:, None].repeat(3, 1))
-        assert route is not None
+        route = self.route(start, goal)
         room = max(2.0, 0.1 * polyline.length(route))
         bounds = self.config.bounds or (*route.min(axis=0) - room, *route.max(axis=0) + room)
         return Course(self.scene, self.grid, route, np.array(bounds))

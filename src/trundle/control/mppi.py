@@ -19,7 +19,7 @@ from trundle.core.jit import device
 from trundle.core.portable import Array
 from trundle.core.records import Record, array
 from trundle.robots.spec import RobotSpec
-from trundle.sensors.people.tracks import SLOTS, Tracks, is_person
+from trundle.sensors.people.tracks import SLOTS, STIRRING, Tracks
 
 SAMPLES, MOST_STEPS = 192, 20
 _MANOEUVRES, _NOISES = 80, 4096
@@ -381,7 +381,7 @@ def see(
     """
     cos, sin, walkers, count = math.cos(pose[2]), math.sin(pose[2]), 0, 0
     for slot in range(SLOTS):
-        if is_person(tracks, slot):
+        if tracks.id[slot] and tracks.sure[slot] >= STIRRING:
             row = people[walkers]
             row[0], row[1] = to_frame(tracks.x[slot] - pose[0], tracks.y[slot] - pose[1], cos, sin)
             row[2], row[3] = to_frame(tracks.vx[slot], tracks.vy[slot], cos, sin)

@@ -194,7 +194,7 @@ class Randomise(Settings):
     """`crowd.band` for those people. In a wide one they cross the route, and in a narrow one they walk along it."""
     roam: Span = (0.05, 0.5)
     """`crowd.roam` for them. Where all stream through the robot's doors, most collisions teach it nothing."""
-    ignore: Span = (0.1, 1.0)
+    ignore: Span = (0.3, 1.0)
     """`crowd.ignore` for those people. They all avoid each other by ORCA, which leaves the social force as a test."""
     halls: int = Field(0, ge=0, le=16)
     """How many of the 16 generated buildings are one empty hall."""

@@ -46,7 +46,7 @@ def test_a_jackal_goes_to_look_round_a_blind_corner(rig):
     assert distances[-1] < 2.2
 
 
-@pytest.mark.parametrize("distance", [1.2, 1.8])
+@pytest.mark.parametrize("distance", [1.2, 1.8, 2.3])
 def test_it_keeps_the_set_distance(rig, distance):
     robot = rig("barn", **BENCH | {"size": CART["footprint"], "ramp": (1.5, 5)})
     distances, _ = follow(robot, FollowPilot(POLICY, robot=CART, distance=distance), [(0, 2, 0), (2, 4, 0), (6, 4, 0)])

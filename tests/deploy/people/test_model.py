@@ -17,7 +17,7 @@ BEAMS = rays.fan((np.arange(270) - 134.5) * math.radians(1))
 def watch(models, stream, people, beams, ranges, out):
     """`people` is (steps, 3, n), and `ranges` (steps, beams)."""
     state = models[0]
-    model.reset(state, stream)
+    model.reset(state, stream, 0.07)
     state.ghosts = 0.0
     for at in range(len(people)):
         xs, ys, radii = people[at, 0], people[at, 1], people[at, 2]

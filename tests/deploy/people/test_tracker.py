@@ -59,7 +59,9 @@ def test_furniture_gets_no_velocity_from_a_fast_robot_and_a_walker_gets_theirs(s
         for number, (at, moving) in people(tracks).items():
             assert abs((at - complex(*found.pose[:2])) * turn + complex(*pose[:2]) - place) < 0.4
             ids[number] = moving * turn
-        assert not any(tracks.vx[slot] for slot in range(SLOTS) if tracks.id[slot] and not is_person(tracks, slot))
+        for slot in (slot for slot in range(SLOTS) if tracks.id[slot] and tracks.vx[slot]):
+            at = complex(tracks.x[slot], tracks.y[slot])
+            assert abs((at - complex(*found.pose[:2])) * turn + complex(*pose[:2]) - place) < 0.5
     assert len(ids) == 1 and abs(ids[number] - 1.0) < 0.4
 
 

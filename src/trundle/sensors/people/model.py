@@ -50,9 +50,11 @@ class TrackerModel(Record):
 
 
 @device
-def reset(model: TrackerModel, stream: Array) -> None:
+def reset(model: TrackerModel, stream: Array, most_noise: float) -> None:
     """Forget every track, and draw the episode's sizes of error."""
-    model.noise = 0.004 + 0.046 * rng.uniform(stream, 0.0, 1.0) ** 2  # From round bodies to swinging legs.
+    model.noise = (
+        0.004 + (most_noise - 0.004) * rng.uniform(stream, 0.0, 1.0) ** 2
+    )  # From round bodies to swinging legs.
     model.lag = (0.1 + 5.0 * model.noise) * rng.uniform(stream, 0.7, 1.3)
     model.dropout, model.confirm = rng.uniform(stream, 0.0, 0.08), rng.uniform(stream, 0.05, 0.45)
     model.coast, model.ghosts = rng.uniform(stream, 1.5, 2.5), rng.uniform(stream, 0.0, 0.1)

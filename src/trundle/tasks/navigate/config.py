@@ -18,7 +18,7 @@ from trundle.worlds.maps import MapSettings
 from trundle.worlds.obstacles import CLASSIC_BOUNDS, Obstacles
 
 _CROSSING = {"world": "crossing", "people": 20, "crowd": {"density": 0, "ignore": 1}}
-_OF_ADDED_PEOPLE = ("density", "band", "roam", "ignore")
+_OF_ADDED_PEOPLE = ("density", "band", "ignore")
 _PEOPLE_TERMS = ("weights.crowding", "weights.ramming")
 
 
@@ -188,12 +188,10 @@ class Randomise(Settings):
     """What training and validation add to the worlds that are scored, so that one policy serves in many."""
 
     density: Span = (0.0, 0.0)
-    """`crowd.density` in generated buildings and on a map, unless you give people of your own. A quarter of the
+    """`crowd.density` in generated buildings and on a map, unless you give people of your own. A third of the
     episodes have nobody."""
     band: Span = (2.5, 6.0)
     """`crowd.band` for those people. In a wide one they cross the route, and in a narrow one they walk along it."""
-    roam: Span = (0.05, 0.5)
-    """`crowd.roam` for them. Where all stream through the robot's doors, most collisions teach it nothing."""
     ignore: Span = (0.3, 1.0)
     """`crowd.ignore` for those people. They all avoid each other by ORCA, which leaves the social force as a test."""
     halls: int = Field(0, ge=0, le=16)
@@ -243,7 +241,7 @@ class DifferentialConfig(NavigateConfig):
         extra = self.randomise
         if split == "test" or self.most_people or not extra.density[1] or self.place not in ("map", "buildings"):
             return self
-        added = {name: getattr(extra, name) for name in _OF_ADDED_PEOPLE} | {"model": "orca", "empty": 0.25}
+        added = {name: getattr(extra, name) for name in _OF_ADDED_PEOPLE} | {"model": "orca", "empty": 1 / 3}
         crowd = self.crowd.model_copy(update=added)
         return self.model_copy(update={"crowd": crowd})
 

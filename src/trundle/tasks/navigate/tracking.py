@@ -20,6 +20,8 @@ from trundle.sensors.spec import LidarSpec
 from trundle.tasks.navigate import episode, people_senses
 from trundle.tasks.navigate.episode import Batch, Scene
 
+_MOST_NOISE_M = 0.07  # Over the tracker's own on simulated legs, so that a policy keeps a margin for real ones.
+
 
 class _State(Record):
     rng: Array = array(1, "u8")
@@ -48,7 +50,7 @@ def _run_model(first: int, stop: int, worlds: Array, batch: Batch, scene: Scene,
     for index in worlds[first:stop]:
         world, state, people, own = batch.state[index], kit.states[index], batch.people[index], kit.trackers[index]
         if world.steps == 0:
-            model.reset(own, state.rng)
+            model.reset(own, state.rng, _MOST_NOISE_M)
         for row in range(count):
             xs[row], ys[row] = people[row].x if people[row].present else 1e9, people[row].y
             radii[row] = people[row].radius

@@ -36,7 +36,7 @@ from trundle.worlds.occupancy import Grid
 PERSONAL_ZONE = (0.45, 1.2)
 """Metres between bodies."""
 _HOLD_S = 2.0  # After the walk's end, in which the robot must not run into them.
-_COMFORT_M = 0.4
+_COMFORT_M, _MOST_NOISE_M = 0.4, 0.05
 _HEADWAY_S = 0.7  # A robot at a walk needs about this much more to stop for someone who turns back.
 _CREEP = 0.1  # m/s. A robot that closes more slowly was walked into.
 
@@ -167,7 +167,7 @@ def _begin(index: int, key: int, batch: Batch, setup: Setup) -> None:
     model = setup.rig.models[state.model]
     motion.place(world, course.start[0], course.start[1], heading)
     rigs.begin(state, model, world, stream)
-    tracker.reset(world.tracker, stream)
+    tracker.reset(world.tracker, stream, _MOST_NOISE_M)
     walk.begin(world, people, batch.crowds[index], rules, model.robot.max_speed)
     bodies.outline(people, batch.crowds[index].height, batch.parts[index])
     world.told = rng.uniform(stream, 0.0, 1.0) < rules.told

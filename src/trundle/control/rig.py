@@ -76,7 +76,7 @@ class Rig(NamedTuple):
 
 def make_model(robot: RobotSpec, lidar: LidarSpec, guarded: bool) -> Array:
     limits = make_limits(robot, lidar)
-    return records.one(Model, robot=robot, lidar=lidar, limits=limits, guard=guarded, outlined=guarded)  # type: ignore[no-any-return]
+    return records.one(Model, robot=robot, lidar=lidar, limits=limits, guard=guarded, outlined=guarded)
 
 
 def make_rig(robot: RobotSpec, lidar: LidarSpec, guarded: bool, count: int, others: Sequence[RobotSpec] = ()) -> Rig:

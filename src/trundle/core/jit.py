@@ -26,7 +26,7 @@ warnings.filterwarnings("ignore", "Record", numba.NumbaExperimentalFeatureWarnin
 
 
 def _register(function: Callable[..., Any], body: Callable[..., Any]) -> None:
-    overload(function, jit_options=_OPTIONS, strict=False)(lambda *arguments, **keywords: body)
+    overload(function, jit_options=cast(Any, _OPTIONS), strict=False)(lambda *arguments, **keywords: body)
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:

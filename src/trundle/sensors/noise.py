@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from trundle.core import rng
-from trundle.core.geometry import clip
 from trundle.core.jit import device
 from trundle.core.portable import Array
 from trundle.core.records import Record, array
@@ -39,7 +38,7 @@ def spoil_ranges(noise: Noise, lidar: LidarSpec, stream: Array, ranges: Array) -
     for beam in range(len(ranges)):
         sample = rng.nth(key, beam)  # One draw serves both: what is over `dropout` is uniform too.
         noisy = ranges[beam] + spread * (scale * (sample - dropout) - f32(1))
-        ranges[beam] = clip(noisy, least, full) if (ranges[beam] < full) & (sample >= dropout) else full
+        ranges[beam] = min(max(noisy, least), full) if (ranges[beam] < full) & (sample >= dropout) else full
 
 
 @device

@@ -107,8 +107,8 @@ def scan_grid(grid: Grid, x: float, y: float, heading: float, beams: Array, rang
         return
     (u, v), (rows, columns), count = to_cells(grid, x, y), grid.room.shape, len(ranges)
     origin, squares, metres = int(v) * columns + int(u), borrow(grid.squares).reshape(-1), f32(grid.resolution)
-    cos, sin = math.cos(heading), math.sin(heading)
-    cos, sin = f32(grid.cos * cos + grid.sin * sin), f32(grid.cos * sin - grid.sin * cos)
+    east, north = math.cos(heading), math.sin(heading)
+    cos, sin = f32(grid.cos * east + grid.sin * north), f32(grid.cos * north - grid.sin * east)
     start_u, start_v, zero, one = f32(u - int(u)), f32(v - int(v)), f32(0), f32(1)
     memory = np.empty((7, count + _LANES), f32)
     floats = borrow(memory)

@@ -98,7 +98,7 @@ class Maker:
     def make(self, course: Course, key: int) -> None:
         config, stream = self._config, np.array([key], np.uint64)
         course.on_map = bool(config.map) or (self._floor is not None and (config.world == "buildings" or key % 2 == 0))
-        course.rows, course.ends = 0, [end or (math.nan, math.nan) for end in (config.start, config.goal)]
+        course.rows, course.ends = 0, np.array([end or (math.nan, math.nan) for end in (config.start, config.goal)])
         if config.start and config.goal:
             return
         if course.on_map:
@@ -130,4 +130,4 @@ def _as_obstacles(field: Array) -> Obstacles:
     is_circle = field[:, shapes.RADIUS] > 0
     corners = field[~is_circle, :2].reshape(-1, 4, 2)
     circles = field[is_circle][:, [shapes.X, shapes.Y, shapes.RADIUS]]
-    return Obstacles.model_construct(circles=circles.tolist(), boxes=corners[:, ::2].reshape(-1, 4).tolist())
+    return Obstacles.model_validate({"circles": circles.tolist(), "boxes": corners[:, ::2].reshape(-1, 4).tolist()})

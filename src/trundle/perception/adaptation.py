@@ -28,7 +28,7 @@ from trundle.tasks.lane.controls import HISTORY, CarFit
 UPDATES = 600
 _RECORDED, _ERASED, _RENDERED = 23, 1, 8  # Pictures in a batch.
 _MOVED = 0.5  # The share of recorded pictures that are seen from elsewhere.
-_ASIDE, _ASKEW = 0.9, 0.25  # At most: camera heights, and rad.
+_ASIDE, _ASKEW = 2.2, 0.55  # At most: camera heights, and rad.
 _SETTLING = 4  # Steps that the policy gets to answer a picture.
 _SMOOTHING = 2.0  # Frames.
 
@@ -91,6 +91,10 @@ def adapt(
     with torch.no_grad():
         before = [network.read(chunk, mapped=1) for chunk in torch.from_numpy(drives.images).split(64)]
         first_road = torch.cat([readings.road for readings in before])
+        # Where it saw no track, what it first read is no guide, and the driver is taken to keep near the middle.
+        sure = 1 - torch.cat([readings.marking for readings in before]).softmax(dim=1)[:, NO_TRACK]
+        first_road[:, 0] *= sure
+        trust = torch.where(torch.arange(CONE) == 0, 1.0, sure[:, None])
         horizon = float(torch.cat([readings.horizon for readings in before]).median())
         cruise = float(_settle(act, torch.zeros(1, CONE), torch.zeros(1, 2 * HISTORY), 2 * HISTORY)[0, 1])
     wanted = gaussian_filter1d(car.steering_sign * (drives.steering - car.steering_trim), _SMOOTHING).clip(-1, 1)
@@ -102,7 +106,8 @@ def adapt(
     for update, samples in zip(range(UPDATES), rendered, strict=False):
         rows = rng.choice(usable, _RECORDED)
         moved = rng.random(_RECORDED) < _MOVED
-        left, turn = moved * rng.uniform(-1, 1, (2, _RECORDED)) * [[_ASIDE * camera.height], [_ASKEW]]
+        how_far = moved * rng.uniform(0.2, 1, _RECORDED)
+        left, turn = how_far * rng.uniform(-1, 1, (2, _RECORDED)) * [[_ASIDE * camera.height], [_ASKEW]]
         images = drives.images[rows]
         for row in np.flatnonzero(moved):
             images[row] = seen_from(images[row], left[row], turn[row], horizon, camera)
@@ -121,7 +126,7 @@ def adapt(
         total = (
             0.15 * torch.stack(list(terms.values())).sum()
             + functional.mse_loss(steering, answer) / wanted[usable].var()
-            + 0.3 * ((road - first_road[rows]) / network.scales).abs().mean()
+            + 0.3 * (trust[rows] * (road - first_road[rows]) / network.scales).abs().mean()
             - 0.2 * (chances[:_RECORDED, known].logsumexp(dim=1).mean() + 0.3 * chances[_RECORDED:, NO_TRACK].mean())
         )
         optimiser.zero_grad()

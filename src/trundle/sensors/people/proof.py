@@ -145,9 +145,10 @@ def _doubt(state: Tracker, slot: int) -> float:
 @portable
 def is_stirring(state: Tracker, slot: int) -> bool:
     """Whether a candidate gives the first signs of a walk. Waiting for proof costs a robot half a second."""
-    lone = state.one[slot] >= 0 and state.blobs.returns[state.one[slot]] < 2  # A thin post comes and goes so.
-    moving = norm(state.vx[slot], state.vy[slot]) > _MOVING
-    return moving and state.hits[slot] >= 2 and state.proof[slot] > (1.5 if lone else 0.5)
+    one, moving = state.one[slot], norm(state.vx[slot], state.vy[slot]) > _MOVING
+    # A thin post comes and goes between the beams, so a lone return is no sign.
+    seen = state.blobs.returns[one] > 1 if one >= 0 else state.tracks.sure[slot] > CANDIDATE
+    return bool(seen and moving and state.hits[slot] >= 2 and state.proof[slot] > 0.5)
 
 
 @portable

@@ -15,14 +15,14 @@ __all__ = ["Leader"]
 
 _FRONT_M, _FRONT_RAD, _NEAR_M = 3.0, 0.6, 0.7
 _SURE, _DOUBT = 0.9, 0.3  # The chances that someone is the leader at which the robot follows them, and stops.
-_BREAK_S, _LEAP_M = 0.15, 0.35  # A track that is unseen for longer, or leaps farther, may have changed hands.
+_BREAK_S, _LEAP_M = 0.05, 0.35  # A track that is unseen for longer, or leaps farther, may have changed hands.
 _SMOOTH_S = 0.3
 _SETTLE_S = 0.4  # A new track's velocity takes this long to tell.
-_SAME_TRACK = 3.0  # How much it counts that the tracker has kept an id through a short gap.
+_SAME_TRACK = 1.5  # How much it counts that the tracker has kept an id through a short gap.
 _TAG_S = 1.0
 _CROWD_S = 15.0
 # Newcomers to a square metre: in any place, more for each stranger lately seen, and things that only look like people.
-_ANYONE, _EACH_STRANGER, _FURNITURE = 4e-4, 2e-4, 0.03
+_ANYONE, _EACH_STRANGER, _FURNITURE = 4e-4, 2e-3, 0.03
 
 
 class _Seen(NamedTuple):
@@ -65,6 +65,8 @@ class Leader:
         self._last_id = 0
         self._gone: dict[int, _Seen] = {}  # Strangers who are out of sight.
         self._come: dict[int, _Seen] = {}  # Whoever came into sight while the leader was not.
+        self._odds: dict[int, float] = {}
+        self._passed = 0.0  # The odds that the leader was among those who came and went again.
         self._tag: tuple[float, complex] | None = None
         self._from_tag: dict[int, float] = {}
 
@@ -135,7 +137,7 @@ class Leader:
     def _take(self, number: int, reason: str) -> None:
         self.status, self.reason, self.id, self._come = "following", reason, number, {}
         self._last = self._blend(self._present[number])
-        self._last_id = number
+        self._last_id, self._odds, self._passed = number, {}, 0.0
         self._met.pop(number, None)
         self._gone.pop(number, None)
 
@@ -202,7 +204,9 @@ class Leader:
 
     def _search(self, last: _Seen) -> None:
         """Weigh each who has come into sight as the leader, against their being anyone else."""
-        odds, missing = {}, self._time - last.time
+        self._passed += sum(chance for number, chance in self._odds.items() if number not in self._come)
+        self._odds = odds = dict[int, float]()
+        missing = self._time - last.time
         for number, first in list(self._come.items()):
             seen = self._present[number]
             if self._time - first.time <= _SETTLE_S or not first.walks:
@@ -215,7 +219,7 @@ class Leader:
                 self._account_for(number, first)
                 del self._come[number], odds[number]
         best = max(odds, key=odds.__getitem__, default=0)
-        total = 1.0 + sum(odds.values())
+        total = 1.0 + self._passed + sum(odds.values())
         told = sum(
             odds[number]
             for number in odds

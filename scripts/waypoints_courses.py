@@ -1,24 +1,34 @@
 """Score `pretrained:waypoints-courses` beside A* on unseen courses: python scripts/waypoints_courses.py DATA."""
 
 import argparse
+import math
 import time
 from pathlib import Path
 
+import numpy as np
+
 from trundle.evaluate.trial import prepare
+from trundle.formats import polyline
+from trundle.tasks.waypoints.laying.baseline import plan
 
 
-def cell(driver: str, env: dict, episodes: int) -> str:
-    """The time leaves out making the courses, and the shortest routes that they are judged by."""
-    trial = prepare(driver, task="waypoints", preset="courses", env=env)
-    simulator = trial.simulator(episodes)
-    for count in 1, episodes:  # The first pass compiles.
-        simulator.start(first_episode=0)
-        simulator.outcome[count:], drive, began = 2, trial.driver(simulator), time.process_time()
-        while not simulator.outcome.all():
-            simulator.step(drive(simulator))
-    each, clear = (time.process_time() - began) / episodes, simulator.outcome == 1
-    ratio = simulator.summarise(simulator.measures(), clear)["length_ratio"]
+def cell(clear, lengths, simulator, began) -> str:
+    each, ratio = (time.process_time() - began) / len(clear), (lengths / simulator.state.shortest)[clear].mean()
     return f"**{clear.mean():.1%}**, {ratio:.3f}, {1e3 * each:.2f} ms"
+
+
+def row(env: dict, episodes: int) -> str:
+    """The times leave out making the courses and compiling."""
+    trial = prepare("pretrained:waypoints-courses", env=env)
+    simulator, limits = trial.simulator(episodes), (trial.config.points, math.radians(trial.config.max_turn))
+    simulator.start()
+    plan(simulator.maker, simulator.state.course[0], *limits)
+    drive, began = trial.driver(simulator), time.process_time()
+    while not simulator.outcome.all():
+        simulator.step(drive(simulator))
+    policy, began = cell(simulator.outcome == 1, simulator.state.length, simulator, began), time.process_time()
+    paths, clear = zip(*(plan(simulator.maker, course, *limits) for course in simulator.state.course), strict=True)
+    return f"{policy} | {cell(np.array(clear), np.array([*map(polyline.length, paths)]), simulator, began)}"
 
 
 if __name__ == "__main__":
@@ -29,5 +39,4 @@ if __name__ == "__main__":
     depot = {"map": str(args.data / "maps/ros/nav2_depot/depot.yaml")}
     print("| Courses | The policy | A* with smoothing |\n|---|---|---|")
     for name, env in ("Fields", {"world": "fields"}), ("Buildings", {"world": "buildings"}), ("Nav2 depot", depot):
-        cells = (cell(driver, env, args.episodes) for driver in ("pretrained:waypoints-courses", "baseline:shortest"))
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        print(f"| {name} | {row(env, args.episodes)} |", flush=True)

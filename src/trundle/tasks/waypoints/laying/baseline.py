@@ -15,8 +15,8 @@ from trundle.tasks.waypoints.laying.simulator import NEARLY, LayingSimulator
 _SPARE_M, _THERE_M = 1e-3, 0.02  # For the rounding of actions.
 
 
-def plan(maker: Maker, course: Course, points: int, max_turn: float) -> Array:
-    """(n, 2) from the start to the goal, with a point for each gentle turn that the shortest route needs."""
+def plan(maker: Maker, course: Course, points: int, max_turn: float) -> tuple[Array, bool]:
+    """(n, 2) from the start to the goal, and whether it is clear and has only gentle turns."""
     route = maker.shortest(course)
     turns = np.abs(np.diff(np.unwrap(np.arctan2(*np.diff(route, axis=0).T[::-1]))))
     bounds = np.array([*route.min(axis=0) - 5.0, *route.max(axis=0) + 5.0])
@@ -25,7 +25,7 @@ def plan(maker: Maker, course: Course, points: int, max_turn: float) -> Array:
         path, valid = planner.fit(scene, route, min(count, points), bounds, max_turn)
         if valid:
             break
-    return path
+    return path, valid
 
 
 def shortest(simulator: LayingSimulator) -> Driver:
@@ -36,7 +36,7 @@ def shortest(simulator: LayingSimulator) -> Driver:
         for world in np.flatnonzero(simulator.outcome == RUNNING).tolist():
             if not simulator.state.steps[world]:
                 max_turn = NEARLY**2 * math.radians(config.max_turn)
-                paths[world] = plan(simulator.maker, simulator.state.course[world], config.points, max_turn)
+                paths[world] = plan(simulator.maker, simulator.state.course[world], config.points, max_turn)[0]
             if len(paths[world]) > 1 and math.dist(paths[world][0], simulator.path(world)[-1]) < _THERE_M:
                 paths[world] = paths[world][1:]
             actions[world] = simulator.action_toward(world, paths[world][0])

@@ -82,9 +82,12 @@ def test_init_rebuilds_each_shipped_actor(name):
         graph = onnx.utils.Extractor(onnx.shape_inference.infer_shapes(graph)).extract_model([*obs_in_file], ["action"])
     else:
         obs_in_file = {key: obs[key] for key in shipped.policy.inputs}
+    recalled = random.uniform(-1, 1, (4, config.memory)).astype(np.float32)
+    obs_in_file |= {"memory": recalled} if config.memory else {}
     expected = onnxruntime.InferenceSession(graph.SerializeToString()).run(["action"], obs_in_file)[0]
     with torch.no_grad():
-        actions = model.actor.command(model.actor.distribution(model.actor.inputs.tensors(obs))[0])
+        actor, scaled = model.actor, model.actor.inputs(model.actor.inputs.tensors(obs))
+        actions = actor.command((actor.step(scaled, torch.from_numpy(recalled)) if config.memory else actor(scaled))[0])
     assert actions.numpy() == pytest.approx(expected, abs=1e-3)
 
 

@@ -250,4 +250,5 @@ class LayingSimulator(Simulator[LayingConfig]):
         return {name: float(values.mean()) if success.any() else None for name, values in figures.items()}
 
     def metadata(self) -> dict[str, Any]:
-        return {"max_turn": self.config.max_turn}
+        most = NEARLY * self._batch.max_turn
+        return {"action_low": [0.0, -most], "action_high": [1.0, most], "action_units": ["of the free way", "rad"]}

@@ -3,6 +3,8 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 TORCH := $(shell grep '^torch==' constraints.txt)
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+# Packages are installed without bytecode, which Python then writes for the few modules that are used.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-ros test-jazzy test-kilted test-gazebo test-cuda lint
 

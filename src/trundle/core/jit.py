@@ -1,32 +1,29 @@
-"""Numba compilation with one set of options, and a disk cache that notices edits to callees."""
+"""Numba compilation with one set of options, and what kernels need beyond Numba's own functions."""
 
-import contextlib
-import logging
-import os
 import warnings
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import caching, cgutils, event, serialize
+from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from trundle.core import sources
+from trundle.core.kernel_cache import keep_on_disk
+from trundle.core.linking import ForLinking
 from trundle.core.portable import Array, F, unregistered
 
 # No `nnan` or `ninf`: with those, checks for non-finite values compile to nothing.
 _OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
 _OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls kernels from C.
+_LINKED: dict[str, Any] = {"no_cpython_wrapper": True, "pipeline_class": ForLinking}
 # A function that was compiled for a record takes its subclasses too, which begin with the same fields.
 warnings.filterwarnings("ignore", "Record", numba.NumbaExperimentalFeatureWarning)
 
 
 def _register(function: Callable[..., Any], body: Callable[..., Any]) -> None:
-    overload(function, jit_options=cast(Any, _OPTIONS), strict=False)(lambda *arguments, **keywords: body)
+    overload(function, jit_options=cast(Any, _OPTIONS | _LINKED), strict=False)(lambda *arguments, **keywords: body)
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
@@ -35,51 +32,10 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     return numba.njit(nogil=True, **_OPTIONS, **options)(function)
 
 
-class _CheckedCode(caching.CompileResultCacheImpl):
-    """Stored with a checksum, since machine code with one byte changed would load and run."""
-
-    def reduce(self, compiled: Any) -> tuple[int, bytes]:
-        code = serialize.dumps(super().reduce(compiled))
-        return zlib.crc32(code), code
-
-    def rebuild(self, context: Any, stored: tuple[int, bytes]) -> Any:
-        checksum, code = stored
-        if checksum != zlib.crc32(code):
-            raise ValueError("The cached kernel is damaged.")
-        return super().rebuild(context, serialize.loads(code))
-
-
-class _Cache(caching.FunctionCache):
-    """A damaged entry is compiled anew, and one that cannot be written is done without."""
-
-    _impl_class = _CheckedCode
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # Damaged bytes can raise any error.
-            try:
-                self.flush()
-            except OSError:
-                self.disable()
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().save_overload(signature, compiled)
-
-
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     compiled = _compile(function)
-    root = os.environ.get("NUMBA_CACHE_DIR") or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "trundle")
-    usual = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    # Numba stamps a cache with the function's own file alone, so the folder's name covers the imports.
-    folder = Path(root).expanduser() / sources.digest(Path(function.__code__.co_filename))
-    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
-    with contextlib.suppress(RuntimeError):  # Nowhere to write: compile on every run.
-        compiled._cache = _Cache(function)
-    numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
+    keep_on_disk(compiled)
     return compiled
 
 
@@ -88,7 +44,7 @@ class _Device:
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         self.py_func, self._called = function, _compile(function)
-        self._linked = _compile(function, no_cpython_wrapper=True, **options)
+        self._linked = _compile(function, **_LINKED, **options)
         self._numba_type_ = numba.typeof(self._linked)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -103,25 +59,6 @@ def device(function: F) -> F:
 def inline(function: F) -> F:
     """`device`, for a large function in an innermost loop, where passing its arguments would cost as much."""
     return cast(F, _Device(function, forceinline=True))
-
-
-class _Announcer(event.Listener):
-    """Explains the wait, once in a process, when a kernel is not in the cache."""
-
-    told = False
-
-    def on_start(self, compilation: Any) -> None:
-        if not self.told and isinstance(getattr(compilation.data["dispatcher"], "_cache", None), _Cache):
-            self.told = True
-            logging.getLogger("trundle").warning(
-                "Compiling kernels. They are kept, so only a first run waits for this."
-            )
-
-    def on_end(self, compilation: Any) -> None:
-        """Nothing to add."""
-
-
-event.register("numba:compile", _Announcer())
 
 
 @intrinsic

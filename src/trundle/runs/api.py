@@ -115,9 +115,10 @@ def _disk_checked(folder: RunFolder) -> Iterator[None]:
 def _train(
     config: RunConfig, folder: RunFolder, held: Inputs, threads: int | None, on_progress: Callable[["Progress"], None]
 ) -> None:
+    from trundle.runs.first_run import compiling_ahead
     from trundle.runs.training import Interrupted, Training
 
-    with thread_setting.using(threads):
+    with thread_setting.using(threads), compiling_ahead(config.reading(held)):
         adaptation = None
         if config.drives:
             from trundle.runs.drives import Adaptation

@@ -187,6 +187,11 @@ class Simulator(ABC, Generic[C]):
         self.ended = (running & (self.outcome != RUNNING)).nonzero()[0]
         return np.einsum("wt,t->w", self._values, self._weights)
 
+    def compile_step(self) -> None:
+        """Step a new batch with no world running. That compiles the step's kernels, and none of the start's."""
+        self.outcome[:] = 1
+        self._advance(np.zeros((self.num_worlds, *self.action_space.shape), np.float32))
+
     def _clip(self, actions: Array) -> Array:
         return np.minimum(np.maximum(actions, -1.0), 1.0, order="C")
 

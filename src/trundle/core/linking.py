@@ -1,7 +1,7 @@
 """Numba's compiler for a function that only kernels call.
 
 Numba optimises every function and makes machine code of it, and then does both again in each of its callers.
-Here that is left to the kernel, which saves a third of a first run's wait.
+Here that is left to the kernel, which saves about 15% of a first run's wait.
 """
 
 from typing import Any

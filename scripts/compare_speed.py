@@ -56,7 +56,9 @@ def _train(settings: dict[str, Any], cache: str | None = None) -> tuple[float, l
     start, times = time.perf_counter(), []
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "run")
-        trundle.train(out=out, report={"episodes": 0}, on_progress=lambda _: times.append(time.perf_counter()), **settings)
+        trundle.train(
+            out=out, report={"episodes": 0}, on_progress=lambda _: times.append(time.perf_counter()), **settings
+        )
         rows = csv.DictReader((out / "metrics.csv").read_text().splitlines())
         return times[0] - start, [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
 

@@ -65,8 +65,11 @@ def compiling_ahead(config: RunConfig) -> Iterator[None]:
 
     with ExitStack() as stack:
         kernel_cache.on_miss.append(start)
-        stack.callback(lambda: start in kernel_cache.on_miss and kernel_cache.on_miss.remove(start))
-        yield
+        try:
+            yield
+        finally:
+            with suppress(ValueError):
+                kernel_cache.on_miss.remove(start)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ Each version has a process of its own, and they take turns, so that changes in t
 """
 
 import argparse
-import csv
 import multiprocessing
 import os
 import statistics
@@ -47,20 +46,19 @@ def _simulator_rate(task: str, worlds: int, settings: dict[str, Any]) -> float:
     return done / (time.perf_counter() - start)
 
 
-def _train(settings: dict[str, Any], cache: str | None = None) -> tuple[float, list[dict[str, float]]]:
-    """Seconds until the first progress report, and the run's metrics."""
+def _train(settings: dict[str, Any], cache: str | None = None) -> list[tuple[float, int, float]]:
+    """The seconds since before the imports, the steps and the last validation's success, after each update."""
+    start, reports = time.perf_counter(), []
     if cache:
         os.environ["NUMBA_CACHE_DIR"] = cache
     import trundle
 
-    start, times = time.perf_counter(), []
+    def note(progress: Any) -> None:
+        reports.append((time.perf_counter() - start, progress.steps, progress.validation.get("validation/success", 0)))
+
     with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "run")
-        trundle.train(
-            out=out, report={"episodes": 0}, on_progress=lambda _: times.append(time.perf_counter()), **settings
-        )
-        rows = csv.DictReader((out / "metrics.csv").read_text().splitlines())
-        return times[0] - start, [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+        trundle.train(out=Path(folder, "run"), report={"episodes": 0}, on_progress=note, **settings)
+    return reports
 
 
 def _once(source: Path, *arguments: Any) -> Any:
@@ -78,18 +76,18 @@ def compiling(source: Path) -> float:
     """How much longer a first run takes to get going than a second."""
     with tempfile.TemporaryDirectory() as cache:
         short = {"task": "follow", "steps": 20_000, "validation": {"episodes": 0}}
-        return _once(source, short, cache)[0] - _once(source, short, cache)[0]
+        return _once(source, short, cache)[0][0] - _once(source, short, cache)[0][0]
 
 
 def to_95(source: Path, seed: int) -> float:
-    rows = _once(source, {"task": "follow", "seed": seed})[1]
-    return min((row["time/wall_s"] for row in rows if row.get("validation/success", 0) >= 0.95), default=float("inf"))
+    reports = _once(source, {"task": "follow", "seed": seed})
+    return min((seconds for seconds, _, success in reports if success >= 0.95), default=float("inf"))
 
 
 def pixels(source: Path) -> float:
     short = {"steps": 8192, "validation": {"episodes": 0}}
-    first, *_, last = _once(source, {"config": "lane-pixels", **short})[1]
-    return (last["step"] - first["step"]) / (last["time/wall_s"] - first["time/wall_s"])
+    first, *_, last, _ = _once(source, {"config": "lane-pixels", **short})
+    return (last[1] - first[1]) / (last[0] - first[0])
 
 
 def main() -> None:

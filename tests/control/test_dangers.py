@@ -64,6 +64,7 @@ def test_there_is_no_fleeing_through_a_wall():
 
 def test_runs_end_where_a_disc_meets_a_point_and_a_kernel_agrees():
     points, ways = np.array([[2.0, -1.0, 0.0], [0.3, 0.6, 9.0]], np.float32), directions(np.radians([0, 90, 180]))
-    for runs in free_runs, kernel(free_runs):
-        assert runs(points, 3, ways, 0.5, 5.0) == pytest.approx([2.0 - 0.4, 5.0, 5.0], abs=1e-6)
-        assert runs(points, 0, ways, 0.5, 5.0) == pytest.approx([5.0] * 3)
+    for find in free_runs, kernel(free_runs):
+        for count, expected in (3, [2.0 - 0.4, 5.0, 5.0]), (0, [5.0] * 3):
+            find(points, count, ways, 0.5, 5.0, runs := np.zeros(3, np.float32))
+            assert runs == pytest.approx(expected, abs=1e-6)

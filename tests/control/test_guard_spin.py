@@ -15,9 +15,8 @@ def test_a_robot_that_skids_may_not_spin_quickly_where_it_barely_has_room(skid, 
     limits, free = make_limits(config.robot.spec(), config.lidar.spec()), records.plain(Outline)
     radius = limits.reach + limits.margin + 0.01
     free.x, free.y = (radius * COS).tolist(), (radius * SIN).tolist()
-    points = [[0.0] * guard.POINTS for _ in range(3)]
     from_rest, spinning = (
-        guard.guard(limits, free, (0.0, 0.0, 0.0, 0.0, rate, 0.0, 0.1 * rate), (0.0, 0.0), (0.0, 4.0), 0.1, points)[1]
+        guard.guard(limits, free, (0.0, 0.0, 0.0, 0.0, rate, 0.0, 0.1 * rate), (0.0, 0.0), (0.0, 4.0), 0.1)[1]
         for rate in (0.0, 3.0)
     )
     assert from_rest == 4.0 and (spinning == 4.0) == in_full

@@ -119,7 +119,7 @@ def test_social_force_agrees_with_pysocialforce(tmp_path):
     )
     assert ran.returncode == 0, ran.stderr
     expected = social.STRENGTH * np.array(json.loads(ran.stdout))
-    ours = np.array([plain(social.push)(*other[:2], *(one[2:4] - other[2:4])) for one, other in states])
+    ours = np.array([social.push(*other[:2], *(one[2:4] - other[2:4])) for one, other in states])
     assert np.abs(ours - expected).max() < 0.04 and np.median(np.abs(expected)) > 0.2
 
 

@@ -37,12 +37,12 @@ def _error(world: World) -> float:
 
 
 @device
-def _observe(world: World, state: rigs.State, rig: rigs.Rig, dt: float, obs: Array, scratch: rigs.Scratch) -> None:
+def _observe(world: World, state: rigs.State, rig: rigs.Rig, dt: float, obs: Array) -> None:
     lidar, expected = rig.models[0].lidar, state.expected  # Where the robot will be when its next command arrives.
     ranges = np.full(lidar.beams, lidar.max_range, np.float32)
     x, y, heading = rigs.lidar_pose(world, lidar)
     rays.scan_shapes(world.parts, x, y, heading, rig.beams, lidar.max_range, ranges)
-    rigs.sense(state, rig, world, world.steps * dt, ranges, world.rng, scratch)
+    rigs.sense(state, rig, world, world.steps * dt, ranges, world.rng)
     forward, left, turn = relative((0.0, 0.0, 0.0), (expected[0], expected[1], expected[2]))
     for at, value in enumerate((forward, left, math.cos(turn), math.sin(turn), expected[1], expected[3], expected[4])):
         obs[at] = math.tanh(value)
@@ -54,7 +54,7 @@ def _observe(world: World, state: rigs.State, rig: rigs.Rig, dt: float, obs: Arr
 
 @kernel
 def _begin(chosen: Array, keys: Array, worlds: Array, rig: rigs.Rig, obs: Array, dt: float, gap: float) -> None:
-    model, scratch = rig.models[0], rigs.make_scratch()
+    model = rig.models[0]
     length, width = model.robot.half_length + model.robot.radius, model.robot.half_width + model.robot.radius
     for order, index in enumerate(chosen):
         world, stream = worlds[index], worlds[index].rng
@@ -66,25 +66,25 @@ def _begin(chosen: Array, keys: Array, worlds: Array, rig: rigs.Rig, obs: Array,
         x = -2 * length - width - rng.uniform(stream, 0.4, 1.8)
         motion.place(world, x, rng.uniform(stream, -1.5, 1.5), rng.uniform(stream, -math.pi, math.pi))
         rigs.begin(rig.states[index], model, world, stream)
-        _observe(world, rig.states[index], rig, dt, obs[index], scratch)
+        _observe(world, rig.states[index], rig, dt, obs[index])
 
 
 @kernel
 def _step(first: int, stop: int, actions: Array, batch: tuple, dt: float, slices: int, max_steps: int) -> None:
     worlds, rig, obs, terms, outcomes = batch
-    model, robot, scratch = rig.models[0], rig.models[0].robot, rigs.make_scratch()
+    model, robot = rig.models[0], rig.models[0].robot
     for index in range(first, stop):
         if outcomes[index] != RUNNING:
             continue
         world, state, term = worlds[index], rig.states[index], terms[index]
         before, crashed = _error(world), False
-        rigs.command(state, model, to_command(actions[index], robot), dt, scratch)
+        rigs.command(state, model, to_command(actions[index], robot), dt)
         for part in range(slices):
             rigs.drive(state, robot, world, state.time + part * dt / slices, dt / slices)
             body = (world.x, world.y, world.heading, robot.half_length, robot.half_width, robot.radius)
             crashed = crashed or shapes.overlaps(world.parts, *body)
         world.steps += 1
-        _observe(world, state, rig, dt, obs[index], scratch)
+        _observe(world, state, rig, dt, obs[index])
         placed = norm(world.x, world.y) < PARKED_M and abs(wrap(world.heading)) < PARKED_RAD
         parked = placed and max(abs(world.speed), abs(world.turn_rate)) < PARKED_SPEED and not crashed
         term.progress, term.time, term.success, term.collision = before - _error(world), 1.0, parked, crashed

@@ -9,7 +9,7 @@ import numpy as np
 
 from trundle.control.outline import EMPTY, SECTORS, Outline
 from trundle.core.geometry import clip, norm, to_frame
-from trundle.core.lanes import across, lanes, lower, pick
+from trundle.core.lanes import across, lanes, local, lower, spread
 from trundle.core.layout import Part
 from trundle.core.portable import Array, Numbers, portable
 from trundle.core.records import Record, array
@@ -24,7 +24,6 @@ SAME_M = 0.41
 _GROUP = 3  # Corners of the outline, of which the nearest stands for all.
 _STEPS, _STEP_S = 6, 0.35
 _FADED_M = 4.0
-_LANES = 32  # Stretches come in whole vectors.
 
 Frame = tuple[float, float, float, float]
 """A robot's x and y, and its heading's cosine and sine."""
@@ -123,7 +122,7 @@ def _roll_out(
 ) -> None:
     """Write x, y, vx, vy and the time at the start of each stretch, by heading, then speed, then step."""
     gain, turn_gain = robot.acceleration * _STEP_S, robot.turn_acceleration * _STEP_S
-    at, turned = 0, np.empty((2, _STEPS))
+    at, turned = 0, local((2, _STEPS), np.float64)
     for aim in headings:
         heading, rate = 0.0, rates[1]
         for step in range(_STEPS):
@@ -151,22 +150,17 @@ def _pass_by(stretches: Array, things: Array, count: int, least: Array) -> None:
 
     `things` is (5, count or more): x, y, vx, vy and the allowance.
     """
-    xs, ys, vxs, vys, times = stretches[0], stretches[1], stretches[2], stretches[3], stretches[4]
-    least.fill(1e9)
-    for thing in across(count):
-        x, y, vx, vy, allowance = (
-            things[0][thing],
-            things[1][thing],
-            things[2][thing],
-            things[3][thing],
-            things[4][thing],
-        )
-        for at in lanes(len(least)):
-            ux, uy, dx, dy = vx - vxs[at], vy - vys[at], x + times[at] * vx - xs[at], y + times[at] * vy - ys[at]
-            when = -(dx * ux + dy * uy) / (ux * ux + uy * uy + f32(1e-9))
-            when = pick(when < f32(0.1), f32(0.1), pick(when > f32(_STEP_S), f32(_STEP_S), when))
+    xs, ys, vxs, vys, allowances = things[0], things[1], things[2], things[3], things[4]
+    for at in lanes(len(least)):
+        x, y, vx, vy, time = stretches[0, at], stretches[1, at], stretches[2, at], stretches[3, at], stretches[4, at]
+        nearest = spread(1e9)
+        for thing in across(count):
+            ux, uy = vxs[thing] - vx, vys[thing] - vy
+            dx, dy = xs[thing] + time * vxs[thing] - x, ys[thing] + time * vys[thing] - y
+            when = np.minimum(np.maximum(-(dx * ux + dy * uy) / (ux * ux + uy * uy + 1e-9), 0.1), _STEP_S)
             dx, dy = dx + when * ux, dy + when * uy
-            least[at] = lower(least[at], dx * dx + dy * dy - allowance)
+            nearest = lower(nearest, dx * dx + dy * dy - allowances[thing])
+        least[at] = nearest
 
 
 @portable
@@ -174,7 +168,7 @@ def _stop_at_walls(stretches: Array, walls: Array, count: int, radius: float, th
     near, least = 0, stretches[5]
     for wall in range(count):
         x, y = walls[0, wall], walls[1, wall]
-        things[0, near], things[1, near] = x, y
+        things[0, near], things[1, near], things[2, near], things[3, near] = x, y, 0.0, 0.0
         things[4, near] = min(radius * radius, 0.9 * (x * x + y * y))  # It can still drive off from one that is close.
         near += x * x + y * y < _FADED_M**2
     if near:
@@ -204,11 +198,11 @@ def try_ways(
     The robot starts at these `rates`, m/s and rad/s, and keeps to its own limits, so one network serves many robots.
     """
     ways, side = len(headings) * len(speeds), robot.half_width + robot.radius
+    stretches, things = local((6, ways * _STEPS), f32), local((5, SECTORS // _GROUP), f32)
     if not nearby.count:
         for way in range(ways):
             out[at + way] = 0.0
         return
-    stretches, things = np.zeros((6, -(-ways * _STEPS // _LANES) * _LANES), f32), np.zeros((5, SECTORS // _GROUP), f32)
     least = stretches[5]
     _roll_out(robot, rates, headings, speeds, stretches)
     _stop_at_walls(stretches, walls[0], walls[1], side + 0.03, things, ways)
@@ -216,10 +210,10 @@ def try_ways(
         things[0, person], things[1, person], things[4, person] = nearby.x[person], nearby.y[person], 0.0
         things[2, person], things[3, person] = nearby.vx[person], nearby.vy[person]
     _pass_by(stretches, things, nearby.count, least)
-    body = f32(0.5 * (norm(robot.half_length, robot.half_width) + robot.radius + side) + PERSON_M)
-    for stretch in lanes(len(least)):
-        danger = f32(0.6) - f32(1.2) * (np.sqrt(least[stretch]) - body)
-        least[stretch] = pick(danger < f32(1), danger, f32(1)) * (f32(1) - f32(0.12 / _STEP_S) * stretches[4][stretch])
+    body = 0.5 * (norm(robot.half_length, robot.half_width) + robot.radius + side) + PERSON_M
+    for each in lanes(len(least)):
+        danger = np.minimum(0.6 - 1.2 * (np.sqrt(least[each]) - body), 1.0)
+        least[each] = danger * (1.0 - 0.12 / _STEP_S * stretches[4, each])
     for way in range(ways):
         most = 0.0
         for stretch in range(way * _STEPS, (way + 1) * _STEPS):

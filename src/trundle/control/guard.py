@@ -5,11 +5,15 @@ coming within a margin of the `outline`. So a stop is always safe: it is the res
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from trundle.control.limits import Limits
 from trundle.control.outline import SECTORS, Outline
-from trundle.core.geometry import norm
-from trundle.core.portable import Numbers, portable
+from trundle.core.geometry import cos_sin, norm
+from trundle.core.lanes import lanes, local, pick, smallest, spread, where
+from trundle.core.portable import Array, portable
 from trundle.robots.commands import Motion, advance
 
 _TURNING = ((1.0, 1.0), (0.6, 0.6), (0.3, 0.3), (0.0, 1.0), (0.1, 0.1), (0.0, 0.25), (0.25, 0.0))
@@ -20,8 +24,6 @@ _SPACING_M, _MOST_ON_A_SIDE = 0.08, 24
 _MOST_DOUBT_M, _SECTOR_RAD = 0.12, math.tau / SECTORS
 _DRIFT_SPEED, _GRIP_RAD = 1.0, 0.5  # A Jackal that brakes into a spin in Gazebo drifts 4 cm in 1.1 rad.
 
-POINTS = SECTORS * _MOST_ON_A_SIDE
-"""The length of each of the three scratch rows that `guard` takes."""
 TIMING_S = 0.025
 """How well a delay is ever known."""
 
@@ -36,7 +38,26 @@ def gap(x: float, y: float, half_length: float, half_width: float) -> float:
 
 
 @portable
-def _gather(outline: Outline, limits: Limits, centre: tuple[float, float], radius: float, points: Numbers) -> int:
+def _gaps(x: Any, y: Any, half_length: float, half_width: float) -> Any:
+    """`gap` in each lane."""
+    along, across = abs(x) - half_length, abs(y) - half_width
+    return pick((along > 0.0) & (across > 0.0), np.sqrt(along * along + across * across), np.maximum(along, across))
+
+
+@portable
+def _mark_sides(outline: Outline, squared: float, flags: Array) -> None:
+    """Flag each corner that is within the root of `squared` from the robot's centre, or follows one that is."""
+    xs, ys, before = np.asarray(outline.x), np.asarray(outline.y), local(SECTORS + 1, np.float32)
+    own = before[1:]
+    for at in lanes(SECTORS):
+        own[at] = xs[at] * xs[at] + ys[at] * ys[at]
+    before[0] = before[SECTORS]
+    for at in lanes(SECTORS):
+        flags[at] = np.minimum(own[at], before[at]) <= squared
+
+
+@portable
+def _gather(outline: Outline, limits: Limits, centre: tuple[float, float], radius: float, points: Array) -> int:
     """Write the outline's points within `radius` of `centre`, and how near the body may come; return their count."""
     xs, ys, floors, count = points[0], points[1], points[2], 0
     outer, spacing = (radius + norm(centre[0], centre[1])) ** 2, max(_SPACING_M, radius / _MOST_ON_A_SIDE)
@@ -47,10 +68,10 @@ def _gather(outline: Outline, limits: Limits, centre: tuple[float, float], radiu
         limits.robot.radius + limits.margin,
     )
     turning = limits.reach + limits.margin
-    for corner in range(SECTORS):
+    flags, listed = local(SECTORS, np.bool_), local(SECTORS, np.int64)
+    _mark_sides(outline, outer, flags)
+    for corner in where(flags, listed):
         x, y, end_x, end_y = corners_x[corner], corners_y[corner], corners_x[corner - 1], corners_y[corner - 1]
-        if x * x + y * y > outer and end_x * end_x + end_y * end_y > outer:
-            continue
         # A long side is the edge of a shadow, behind which anything may stand.
         dx, dy, pieces = end_x - x, end_y - y, 1
         if dx * dx + dy * dy > spacing * spacing:
@@ -88,11 +109,10 @@ def _is_clear(
     doubt: tuple[float, float],
     command: tuple[float, float],
     period: float,
-    points: Numbers,
+    points: Array,
     count: int,
 ) -> bool:
     """Whether the body keeps clear of the `points` as it goes on from `motion`, obeys `command`, and brakes."""
-    xs, ys, floors = points[0], points[1], points[2]
     robot, (speed, turn_rate), duration, skid = limits.robot, command, period, 0.0
     half_width, corner = robot.half_width, limits.reach - robot.radius
     for braking in range(2):
@@ -102,7 +122,7 @@ def _is_clear(
             before, motion = motion, advance(motion, robot, speed, turn_rate, duration / pieces)
             turn = motion[2] - before[2]
             heading = motion[2] if corner else motion[2] - 0.5 * turn  # A disc has no corners to swing.
-            cos, sin = math.cos(heading), math.sin(heading)
+            cos, sin = cos_sin(heading)
             run = cos * (motion[0] - before[0]) + sin * (motion[1] - before[1])
             # One box holds the body over the whole piece: stretched along its run, and grown for its turn.
             along, aside, askew = _errors(limits, motion, doubt)
@@ -113,16 +133,16 @@ def _is_clear(
             circle = corner + half_length - robot.half_length + max(aside, 0.0)  # However it turns, it stays in this.
             x, y = motion[0] + 0.5 * (beyond - run) * cos, motion[1] + 0.5 * (beyond - run) * sin
             ahead, left = cos * x + sin * y, cos * y - sin * x
-            wide = robot.half_width + robot.radius + limits.margin + _MOST_DOUBT_M + grown
-            for point in range(count):
-                y = cos * ys[point] - sin * xs[point] - left
-                if -wide < y < wide:
-                    x = cos * xs[point] + sin * ys[point] - ahead
-                    if (
-                        gap(x, y, half_length, half_width) - grown < floors[point]
-                        and norm(x, y) - circle < floors[point]
-                    ):
-                        return False
+            spare = spread(1.0)
+            for at in lanes(count):
+                xs, ys = (
+                    cos * points[0, at] + sin * points[1, at] - ahead,
+                    cos * points[1, at] - sin * points[0, at] - left,
+                )
+                apart = np.maximum(_gaps(xs, ys, half_length, half_width) - grown, np.sqrt(xs * xs + ys * ys) - circle)
+                spare = np.minimum(spare, apart - points[2, at])
+            if smallest(spare) < 0.0:
+                return False
         speed = turn_rate = 0.0
         duration = max(abs(motion[3]) / robot.acceleration, abs(motion[4]) / robot.turn_acceleration)
         skid = 0.5 * motion[3] * abs(motion[3]) * (1.0 / limits.braking - 1.0 / robot.acceleration)
@@ -150,13 +170,13 @@ def guard(
     doubt: tuple[float, float],
     command: tuple[float, float],
     period: float,
-    points: Numbers,
 ) -> tuple[float, float]:
     """The most of `command`, m/s and rad/s, that is safe to hold for `period` seconds.
 
     `motion` is what the robot will have done, since the scan, when the command reaches its wheels. `doubt` is the
-    metres and radians by which that may be out for want of the exact delay. `points` is (3, POINTS) scratch.
+    metres and radians by which that may be out for want of the exact delay.
     """
+    points = local((3, SECTORS * _MOST_ON_A_SIDE), np.float64)
     count = _gather(outline, limits, (motion[0], motion[1]), horizon(limits, motion, doubt, command, period), points)
     if count == 0:
         return command

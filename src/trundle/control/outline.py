@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.control.limits import Limits
-from trundle.core.geometry import angle_of, norm
+from trundle.core.geometry import cos_sin, norm, to_frame
+from trundle.core.lanes import angles_of, lanes, local, numbers, pick, smallest, spread, truncate, where
 from trundle.core.portable import Array, Numbers, portable
 from trundle.core.records import Record, array
 
+f32 = np.float32
 SECTORS = 120
 UNSEEN, EMPTY, HIT, TOO_CLOSE = range(4)
 """A corner is the edge of unseen space, the end of a beam that met nothing, a return, or one too close to measure."""
@@ -22,9 +24,9 @@ UNSEEN, EMPTY, HIT, TOO_CLOSE = range(4)
 class Outline(Record):
     """A remembered corner may be `doubt` metres out of place, and `misses` scans have looked past it."""
 
-    x: Numbers = array(SECTORS)
-    y: Numbers = array(SECTORS)
-    doubt: Numbers = array(SECTORS)
+    x: Numbers = array(SECTORS, "f4")
+    y: Numbers = array(SECTORS, "f4")
+    doubt: Numbers = array(SECTORS, "f4")
     kind: Numbers = array(SECTORS, "i1")
     misses: Numbers = array(SECTORS, "i1")
 
@@ -35,7 +37,6 @@ Corner = tuple[float, float, float, int, int]
 _PER_RADIAN = SECTORS / math.tau
 _MIDDLES = (np.arange(SECTORS) + 0.5) / _PER_RADIAN - math.pi
 COS, SIN = np.cos(_MIDDLES), np.sin(_MIDDLES)
-_COS, _SIN = tuple(COS.tolist()), tuple(SIN.tolist())  # Plain Python is slow on NumPy's numbers.
 _MEMORY_M = 1.5  # Farther off, sectors are too wide to hold a corner.
 _DRIFT = 0.03  # Of odometry, as a share of the motion.
 # A thin leg slips between beams, so a nearby return outlasts a few scans that read well past it.
@@ -61,12 +62,30 @@ def slice_beams(bearings: Array, widest: float = math.tau / SECTORS) -> Slices:
     return Slices(np.arange(len(fine)) // cuts, sector, np.cos(fine), np.sin(fine))
 
 
+class Sectors(NamedTuple):
+    """`Slices` by their sector. Each field is (most, SECTORS), and a sector with fewer repeats its last."""
+
+    beam: Array
+    cos: Array
+    sin: Array
+    unseen: Array
+    """(SECTORS,) whether it has none."""
+
+
+def by_sector(slices: Slices) -> Sectors:
+    counts, order = np.bincount(slices.sector, minlength=SECTORS), np.argsort(slices.sector, kind="stable")
+    table = order[np.minimum(np.arange(counts.max())[:, None] - counts, -1) + np.cumsum(counts)]
+    return Sectors(
+        slices.beam[table].astype(np.int32), slices.cos[table].astype(f32), slices.sin[table].astype(f32), counts == 0
+    )
+
+
 @portable
 def start(outline: Outline, limits: Limits) -> None:
     """All that is known of a robot that has not looked yet: it has room to turn."""
     radius = max(limits.reach + limits.margin, norm(limits.mount_x, limits.mount_y)) * 1.005
     for sector in range(SECTORS):
-        cos, sin = _COS[sector], _SIN[sector]
+        cos, sin = float(COS[sector]), float(SIN[sector])
         along, aside = limits.mount_x * cos + limits.mount_y * sin, limits.mount_y * cos - limits.mount_x * sin
         distance = math.sqrt(radius * radius - aside * aside) - along
         outline.x[sector], outline.y[sector] = limits.mount_x + distance * cos, limits.mount_y + distance * sin
@@ -95,7 +114,11 @@ def _recall(view: Outline, scanned: int, sector: int, corner: Corner, limits: Li
 @portable
 def _longest_measured(seen: Numbers) -> tuple[int, int]:
     """The first sector and the length of the longest run that the scanner measured."""
-    first, longest, run = 0, 0, 0
+    first, longest, run, kinds, measured = 0, 0, 0, np.asarray(seen), spread(1)
+    for at in lanes(SECTORS):
+        measured = pick((kinds[at] < EMPTY) | (kinds[at] > HIT), 0, measured)
+    if smallest(measured):
+        return 0, SECTORS
     for sector in range(SECTORS):
         run = run + 1 if EMPTY <= seen[sector] <= HIT else 0
         if run > longest:
@@ -104,70 +127,96 @@ def _longest_measured(seen: Numbers) -> tuple[int, int]:
 
 
 @portable
-def complete(view: Outline, last: Outline, moved: tuple[float, float, float], limits: Limits, seen: Numbers) -> None:
-    """Fill in what the scanner cannot see from the `last` outline: outside its field, and under its least range.
+def _carry(
+    view: Outline, last: Outline, moved: tuple[float, float, float], limits: Limits, places: Array, sectors: Array
+) -> None:
+    """Write the x, y and doubt of each corner of `last` as from the scanner now, to the rows of `places`.
 
-    `view` holds the nearest reading of each sector that is not `UNSEEN`. `moved` is the robot's x, y and heading in
-    the frame of `last`. `seen` is (SECTORS,) scratch.
+    The rows of `sectors` get its sector, or -1 if it needs no work, and whether the scan may have missed it.
     """
-    far = min(limits.reach + _MEMORY_M, limits.max_range)
-    for sector in range(SECTORS):
-        seen[sector], view.doubt[sector], view.misses[sector] = view.kind[sector], 0.0, 0
-        if seen[sector] == UNSEEN:
-            view.x[sector], view.y[sector] = limits.mount_x + far * _COS[sector], limits.mount_y + far * _SIN[sector]
-    cos, sin = math.cos(moved[2]), math.sin(moved[2])
-    from_x = moved[0] + cos * limits.mount_x - sin * limits.mount_y
-    from_y = moved[1] + sin * limits.mount_x + cos * limits.mount_y
-    xs, ys, kinds, near = last.x, last.y, last.kind, (limits.reach + _NEARBY_M) ** 2
+    (cos, sin), mount_x, mount_y = cos_sin(moved[2]), limits.mount_x, limits.mount_y
+    from_x, from_y = moved[0] + cos * mount_x - sin * mount_y, moved[1] + sin * mount_x + cos * mount_y
     run, turn = _DRIFT * norm(moved[0], moved[1]), _DRIFT * abs(moved[2])
-    mount_x, mount_y, least = limits.mount_x, limits.mount_y, limits.min_range**2
-    # Far corners that land well inside the measured sectors are seen again, and need no work.
-    (clear_from, clear), steady = _longest_measured(seen), 0.0
+    # Far corners that land well inside the measured sectors are seen again.
+    (clear_from, clear), steady = _longest_measured(view.kind), 0.0
     if clear < SECTORS:
-        stride = norm(from_x - mount_x, from_y - mount_y)
-        swing = int((abs(moved[2]) + math.asin(0.25)) * _PER_RADIAN) + 3
-        clear_from, clear, steady = clear_from + swing, clear - 2 * swing, (4.0 * stride) ** 2
-    old_x, old_y, old_doubt, old_sector = 0.0, 0.0, 0.0, -1
-    for corner in range(-1, SECTORS):
-        dx, dy = xs[corner] - from_x, ys[corner] - from_y
-        close = kinds[corner] >= HIT and dx * dx + dy * dy < near
-        if not close and (corner - clear_from) % SECTORS < clear and dx * dx + dy * dy > steady:
-            old_sector = -1
-            continue
-        x, y = cos * dx + sin * dy, cos * dy - sin * dx
-        sector = int((angle_of(x, y) + math.pi) * _PER_RADIAN) % SECTORS
-        span = (sector - old_sector) % SECTORS if old_sector >= 0 else 0
-        doubt = 0.0
-        if seen[sector] == HIT and dx * dx + dy * dy > least:  # Most corners are simply seen again.
-            close = close and abs(view.x[sector] - mount_x - x) + abs(view.y[sector] - mount_y - y) > _PAST_M
-        if close or span > 1 or not EMPTY <= seen[sector] <= HIT:
-            # A thing may reach as far as the next sector, and odometry is never exact.
-            beyond = max(norm(xs[corner], ys[corner]) - limits.reach - limits.margin, 0.0)
-            doubt = max(last.doubt[corner], beyond / _PER_RADIAN) + run + turn * beyond
-            _recall(view, seen[sector], sector, (x, y, doubt, kinds[corner], last.misses[corner]), limits)
-        area = old_x * y - old_y * x
-        if span > 1 and area > 0.0:  # A side that has come nearer spans more sectors than its two ends lie in.
-            kind, side_doubt = min(kinds[corner], kinds[corner - 1]), max(doubt, old_doubt)
-            for between in range(old_sector + 1, old_sector + span):
-                ray = between % SECTORS
-                ray_x, ray_y = _COS[ray], _SIN[ray]
-                distance = area / (ray_x * (y - old_y) - ray_y * (x - old_x))
-                _recall(
-                    view, seen[ray], ray, (distance * ray_x, distance * ray_y, side_doubt, kind, _MOST_MISSES), limits
-                )
-        old_x, old_y, old_doubt, old_sector = x, y, doubt, sector
+        swing, steady = (
+            int((abs(moved[2]) + math.asin(0.25)) * _PER_RADIAN) + 3,
+            4.0 * norm(from_x - mount_x, from_y - mount_y),
+        )
+        clear_from, clear = clear_from + swing, clear - 2 * swing
+    xs, ys, kinds, doubts = np.asarray(last.x), np.asarray(last.y), np.asarray(last.kind), np.asarray(last.doubt)
+    seen_x, seen_y, seen = np.asarray(view.x), np.asarray(view.y), np.asarray(view.kind)
+    for at in lanes(SECTORS):
+        x, y = to_frame(xs[at] - from_x, ys[at] - from_y, cos, sin)
+        squared, measured = x * x + y * y, (numbers(at) >= clear_from) & (numbers(at) < clear_from + clear)
+        close = (kinds[at] >= HIT) & (squared < (limits.reach + _NEARBY_M) ** 2)
+        sector = truncate((angles_of(x, y) + math.pi) * _PER_RADIAN)
+        sector = pick(sector < SECTORS, sector, 0)
+        sectors[0, at], scanned = pick(~close & measured & (squared > steady**2), -1, sector), seen[sector]
+        apart = abs(seen_x[sector] - mount_x - x) + abs(seen_y[sector] - mount_y - y)
+        again = (scanned == HIT) & (squared > limits.min_range**2) & (apart <= _PAST_M)
+        sectors[1, at] = (close & ~again) | (scanned < EMPTY) | (scanned > HIT)
+        # A thing may reach as far as the next sector, and odometry is never exact.
+        beyond = np.maximum(np.sqrt(xs[at] * xs[at] + ys[at] * ys[at]) - limits.reach - limits.margin, 0.0)
+        places[0, at], places[1, at] = x, y
+        places[2, at] = np.maximum(doubts[at], beyond / _PER_RADIAN) + run + turn * beyond
 
 
 @portable
-def look(view: Outline, ranges: Array, slices: Slices, limits: Limits, nearest: Array) -> None:
-    """Write a simulated scan, in metres, as the `view` that `complete` takes. `nearest` is (SECTORS,) scratch."""
-    least, far = limits.min_range + 1e-6, limits.max_range
-    for sector in range(SECTORS):
-        view.kind[sector], nearest[sector] = UNSEEN, 1e9
-    for index in range(len(slices.beam)):
-        sector, distance = slices.sector[index], ranges[slices.beam[index]]
-        if distance < nearest[sector]:
-            nearest[sector] = distance
-            view.kind[sector] = EMPTY if distance > far - 1e-3 else HIT if distance > least else TOO_CLOSE
-            view.x[sector] = limits.mount_x + distance * slices.cos[index]
-            view.y[sector] = limits.mount_y + distance * slices.sin[index]
+def complete(view: Outline, last: Outline, moved: tuple[float, float, float], limits: Limits) -> None:
+    """Fill in what the scanner cannot see from the `last` outline: outside its field, and under its least range.
+
+    `view` holds the nearest reading of each sector that is not `UNSEEN`, with no doubt and no misses. `moved` is the
+    robot's x, y and heading in the frame of `last`.
+    """
+    far, scanned = min(limits.reach + _MEMORY_M, limits.max_range), np.asarray(view.kind)
+    places, sectors, previous = local((3, SECTORS), f32), local((2, SECTORS), np.int32), local(SECTORS + 1, np.int32)
+    seen, flags, listed = local(SECTORS, np.int32), local(SECTORS, np.bool_), local(SECTORS, np.int64)
+    _carry(view, last, moved, limits, places, sectors)
+    following, previous[0] = previous[1:], sectors[0, SECTORS - 1]
+    for at in lanes(SECTORS):
+        seen[at], flags[at], following[at] = scanned[at], scanned[at] == UNSEEN, sectors[0, at]
+    for sector in where(flags, listed):
+        view.x[sector], view.y[sector] = (
+            limits.mount_x + far * float(COS[sector]),
+            limits.mount_y + far * float(SIN[sector]),
+        )
+    for at in lanes(SECTORS):
+        span = sectors[0, at] - previous[at]
+        spread_out = (previous[at] >= 0) & (pick(span < 0, span + SECTORS, span) > 1)
+        flags[at] = (sectors[0, at] >= 0) & (spread_out | (sectors[1, at] > 0))
+        places[2, at] = pick(flags[at], places[2, at], 0.0)
+    for corner in where(flags, listed):
+        x, y, doubt, sector = (
+            float(places[0, corner]),
+            float(places[1, corner]),
+            float(places[2, corner]),
+            int(sectors[0, corner]),
+        )
+        _recall(view, int(seen[sector]), sector, (x, y, doubt, last.kind[corner], last.misses[corner]), limits)
+        old_x, old_y, old_sector = float(places[0, corner - 1]), float(places[1, corner - 1]), int(previous[corner])
+        area = old_x * y - old_y * x
+        if old_sector >= 0 and area > 0.0:  # A side that has come nearer spans more sectors than its two ends lie in.
+            kind, doubt = min(last.kind[corner], last.kind[corner - 1]), max(doubt, float(places[2, corner - 1]))
+            for between in range(old_sector + 1, sector if sector >= old_sector else sector + SECTORS):
+                ray = between if between < SECTORS else between - SECTORS
+                ray_x, ray_y = float(COS[ray]), float(SIN[ray])
+                distance = area / (ray_x * (y - old_y) - ray_y * (x - old_x))
+                _recall(
+                    view, int(seen[ray]), ray, (distance * ray_x, distance * ray_y, doubt, kind, _MOST_MISSES), limits
+                )
+
+
+@portable
+def look(view: Outline, ranges: Array, sectors: Sectors, limits: Limits) -> None:
+    """Write a simulated scan, in metres, as the `view` that `complete` takes."""
+    for at in lanes(SECTORS):
+        distance, cos, sin = spread(1e9), spread(0.0), spread(0.0)
+        for row in range(len(sectors.beam)):
+            reading = ranges[sectors.beam[row, at]]
+            nearer, distance = reading < distance, np.minimum(distance, reading)
+            cos, sin = pick(nearer, sectors.cos[row, at], cos), pick(nearer, sectors.sin[row, at], sin)
+        kind = pick(distance > limits.max_range - 1e-3, EMPTY, pick(distance > limits.min_range + 1e-6, HIT, TOO_CLOSE))
+        view.x[at], view.y[at] = limits.mount_x + distance * cos, limits.mount_y + distance * sin
+        view.kind[at], view.doubt[at], view.misses[at] = pick(sectors.unseen[at], UNSEEN, kind), 0.0, 0

@@ -8,15 +8,14 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from trundle.control import guard, outline
 from trundle.control.guard import TIMING_S
 from trundle.control.limits import Limits, make_limits
-from trundle.control.outline import SECTORS, Outline, Slices
+from trundle.control.outline import SECTORS, Outline, Sectors
 from trundle.core import records, rng
 from trundle.core.geometry import compose, relative
-from trundle.core.jit import borrow, device, inline
+from trundle.core.jit import device, inline
+from trundle.core.lanes import lanes, local
 from trundle.core.portable import Array
 from trundle.core.records import Record, array
 from trundle.robots import commands, motion
@@ -71,7 +70,7 @@ class Rig(NamedTuple):
     states: Array
     beams: Array
     """The lidar's `rays.fan`."""
-    slices: Slices
+    sectors: Sectors
 
 
 def make_model(robot: RobotSpec, lidar: LidarSpec, guarded: bool) -> Array:
@@ -83,33 +82,17 @@ def make_rig(robot: RobotSpec, lidar: LidarSpec, guarded: bool, count: int, othe
     models = records.zeros(Model, 1 + len(others))
     for index, each in enumerate((robot, *others)):
         models[index] = make_model(each, lidar, guarded)[0]
-    return Rig(models, records.zeros(State, count), rays.fan(lidar.angles()), outline.slice_beams(lidar.bearings()))
+    return Rig(
+        models,
+        records.zeros(State, count),
+        rays.fan(lidar.angles()),
+        outline.by_sector(outline.slice_beams(lidar.bearings())),
+    )
 
 
 def guard_share(measures: Mapping[str, Array]) -> dict[str, float | None]:
     """For an evaluation's summary, from each episode's `guarded` and `steps`, if there was a guard."""
     return {"guard_share": float(measures["guarded"].sum() / measures["steps"].sum())} if "guarded" in measures else {}
-
-
-@device
-def borrowed(rig: Rig) -> Rig:
-    beam, sector, cos, sin = rig.slices
-    slices = Slices(borrow(beam), borrow(sector), borrow(cos), borrow(sin))
-    return Rig(borrow(rig.models), borrow(rig.states), borrow(rig.beams), slices)
-
-
-class Scratch(NamedTuple):
-    """One thread's working space."""
-
-    views: Array
-    nearest: Array
-    seen: Array
-    points: Array
-
-
-@device
-def make_scratch() -> Scratch:
-    return Scratch(np.empty(1, _OUTLINE), np.empty(SECTORS), np.empty(SECTORS, np.int8), np.empty((3, guard.POINTS)))
 
 
 @device
@@ -135,12 +118,12 @@ def outlook(state: State) -> tuple[Motion, tuple[float, float]]:
 
 
 @device
-def command(state: State, model: Model, asked: tuple[float, float], period: float, scratch: Scratch) -> float:
+def command(state: State, model: Model, asked: tuple[float, float], period: float) -> float:
     """Send m/s and rad/s, through any guard, to hold for at most `period`. Returns the share that the guard took."""
     allowed = asked
     if model.guard:
         ahead, doubt = outlook(state)
-        allowed = guard.guard(model.limits, state.outline, ahead, doubt, asked, period, scratch.points)
+        allowed = guard.guard(model.limits, state.outline, ahead, doubt, asked, period)
     commands.send(state.sent, state.time, allowed[0], allowed[1])
     state.guarded += allowed != asked
     return 0.5 * (
@@ -181,7 +164,7 @@ def foresee(state: State, model: Model, time: float) -> None:
 
 
 @device
-def sense(state: State, rig: Rig, body: Body, time: float, ranges: Array, stream: Array, scratch: Scratch) -> None:
+def sense(state: State, rig: Rig, body: Body, time: float, ranges: Array, stream: Array) -> None:
     """Make the exact `ranges` noisy, read the odometry, and do with both as a pilot does."""
     model, pose, measured = rig.models[state.model], state.pose, state.odometry
     noise.spoil_ranges(state.noise, model.lidar, stream, ranges)
@@ -196,13 +179,13 @@ def sense(state: State, rig: Rig, body: Body, time: float, ranges: Array, stream
     moved = relative((body.x, body.y, body.heading), (pose[0], pose[1], pose[2]))
     moved = noise.count_wheels(state.noise, stream, moved) if time else moved
     pose[0], pose[1], pose[2] = body.x, body.y, body.heading
+    known, last = state.outline, local(1, _OUTLINE)[0]
     if model.outlined:
-        view, known = scratch.views[0], state.outline
-        outline.look(view, ranges, rig.slices, model.limits, scratch.nearest)
-        outline.complete(view, known, moved, model.limits, scratch.seen)
-        for sector in range(SECTORS):
-            known.x[sector], known.y[sector], known.misses[sector] = view.x[sector], view.y[sector], view.misses[sector]
-            known.doubt[sector], known.kind[sector] = view.doubt[sector], view.kind[sector]
+        for at in lanes(SECTORS):
+            last.x[at], last.y[at], last.doubt[at] = known.x[at], known.y[at], known.doubt[at]
+            last.kind[at], last.misses[at] = known.kind[at], known.misses[at]
+        outline.look(known, ranges, rig.sectors, model.limits)
+        outline.complete(known, last, moved, model.limits)
     foresee(state, model, time)
 
 

@@ -4,8 +4,11 @@ A ray has the unit direction (dx, dy). A miss is `FAR`, which is finite.
 """
 
 import math
+from typing import Any
 
-from trundle.core.portable import portable
+import numpy as np
+
+from trundle.core.portable import compiled_as, portable
 
 FAR = 1e9
 
@@ -28,16 +31,38 @@ def norm(x: float, y: float) -> float:
 
 
 @portable
+def arctan(ratio: Any) -> Any:
+    """Within 2e-5 rad, from 0 to 1."""
+    square = ratio * ratio
+    return ratio * (0.999866 + square * (-0.3302995 + square * (0.180141 + square * (-0.085133 + square * 0.0208351))))
+
+
+@portable
 def angle_of(x: float, y: float) -> float:
-    """`atan2(y, x)` within 2e-5 rad. Compiled, it is ten times quicker, and vectorises."""
+    """`atan2(y, x)` within 2e-5 rad. Compiled, it is ten times quicker."""
     long, short = abs(x), abs(y)
     steep = short > long
-    ratio = (long if steep else short) / ((short if steep else long) + 1e-30)
-    square = ratio * ratio
-    angle = ratio * (0.999866 + square * (-0.3302995 + square * (0.180141 + square * (-0.085133 + square * 0.0208351))))
+    angle = arctan((long if steep else short) / ((short if steep else long) + 1e-30))
     angle = 0.5 * math.pi - angle if steep else angle
     angle = math.pi - angle if x < 0.0 else angle
     return -angle if y < 0.0 else angle
+
+
+def _cos_sin(angle: float) -> tuple[float, float]:
+    halves = np.floor(angle / math.pi + 0.5)
+    x, sign = angle - math.pi * halves, 1.0 - 2.0 * (int(halves) & 1)
+    s = x * x
+    cos = 1 / 40320 - s * (1 / 3628800 - s * (1 / 479001600 - s * (1 / 87178291200 - s * (1 / 20922789888000))))
+    sin = 1 / 362880 - s * (1 / 39916800 - s * (1 / 6227020800 - s * (1 / 1307674368000 - s * (1 / 355687428096000))))
+    cos = 1.0 - s * (1 / 2 - s * (1 / 24 - s * (1 / 720))) + (s * s) * (s * s) * cos
+    sin = 1.0 - s * (1 / 6 - s * (1 / 120 - s * (1 / 5040))) + (s * s) * (s * s) * sin
+    return sign * cos, sign * x * sin
+
+
+@compiled_as(_cos_sin)
+def cos_sin(angle: float) -> tuple[float, float]:
+    """Kernels use Taylor's series, which is within 1e-12 and three times as quick as the library's call."""
+    return math.cos(angle), math.sin(angle)
 
 
 @portable
@@ -49,14 +74,16 @@ def to_frame(x: float, y: float, cos: float, sin: float) -> tuple[float, float]:
 @portable
 def compose(pose: tuple[float, float, float], move: tuple[float, float, float]) -> tuple[float, float, float]:
     """The x, y and heading reached from `pose` by a `move` given in its own frame."""
-    x, y = to_frame(move[0], move[1], math.cos(pose[2]), -math.sin(pose[2]))
+    cos, sin = cos_sin(pose[2])
+    x, y = to_frame(move[0], move[1], cos, -sin)
     return pose[0] + x, pose[1] + y, pose[2] + move[2]
 
 
 @portable
 def relative(pose: tuple[float, float, float], origin: tuple[float, float, float]) -> tuple[float, float, float]:
     """A pose in the frame of another: the move that `compose` would take."""
-    x, y = to_frame(pose[0] - origin[0], pose[1] - origin[1], math.cos(origin[2]), math.sin(origin[2]))
+    cos, sin = cos_sin(origin[2])
+    x, y = to_frame(pose[0] - origin[0], pose[1] - origin[1], cos, sin)
     return x, y, wrap(pose[2] - origin[2])
 
 

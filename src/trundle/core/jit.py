@@ -10,8 +10,9 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from trundle.core import vectors  # noqa: F401  It teaches Numba `core.lanes`.
 from trundle.core.kernel_cache import keep_on_disk
-from trundle.core.linking import ForLinking
+from trundle.core.linking import ForCalling, ForLinking
 from trundle.core.portable import Array, F, unregistered
 
 # No `nnan` or `ninf`: with those, checks for non-finite values compile to nothing.
@@ -29,6 +30,7 @@ def _register(function: Callable[..., Any], body: Callable[..., Any]) -> None:
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     while unregistered:
         _register(*unregistered.pop())
+    options.setdefault("pipeline_class", ForCalling)
     return numba.njit(nogil=True, **_OPTIONS, **options)(function)
 
 
@@ -62,16 +64,6 @@ def inline(function: F) -> F:
 
 
 @intrinsic
-def _borrow(typing_context: Any, array: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        view = context.make_array(array)(context, builder, arguments[0])
-        view.meminfo = view.meminfo.type(None)
-        return view._getvalue()
-
-    return array(array), generate
-
-
-@intrinsic
 def _prefetch(typing_context: Any, array: Any, item: Any, size: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
@@ -99,7 +91,3 @@ A large batch outgrows the cache, and each world's rows lie far apart. A place p
 
 whole = cast(Callable[[Any], int], np.int64)
 """Pass a constant as `whole(0)`: for a bare one, Numba compiles another copy of the callee."""
-
-borrow = cast(Callable[[Array], Array], _borrow)
-"""In a kernel, an array argument without its reference count. Each slice of a counted array is an atomic
-operation, and threads fight over it. The caller must keep the array alive."""

@@ -42,17 +42,26 @@ def _is_count(text: str) -> bool:
 def using(count: int | None) -> Iterator[None]:
     """Use `count` threads inside the block, torch included. None keeps the present count."""
     global _count
-    torch = sys.modules.get("torch")
-    before, torch_before = _count, torch.get_num_threads() if torch else 0
-    _count = count or _count
+    before, _count = _count, count or _count
     try:
-        if torch:
-            torch.set_num_threads(available())
-        yield
+        with torch_using(available()):
+            yield
     finally:
         _count = before
-        if torch:
-            torch.set_num_threads(torch_before)
+
+
+@contextmanager
+def torch_using(count: int) -> Iterator[None]:
+    """Give torch, if it is loaded, `count` threads inside the block."""
+    torch = sys.modules.get("torch")
+    before = torch.get_num_threads() if torch else count
+    try:
+        if torch and before != count:
+            torch.set_num_threads(count)
+        yield
+    finally:
+        if torch and torch.get_num_threads() != before:
+            torch.set_num_threads(before)
 
 
 def _serve(jobs: SimpleQueue[Any], results: SimpleQueue[BaseException | None]) -> None:

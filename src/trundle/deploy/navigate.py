@@ -90,9 +90,7 @@ class NavigatePilot(LidarPilot):
     def _set_up(self, card: Card, mount: Pose | None, upside_down: bool, timeout: float, delay: float | None) -> None:
         super().__init__(card, mount, upside_down, timeout, delay)
         assert card.guidance
-        # Plain Python indexes lists several times faster than arrays.
-        fixed = senses.make_senses(self._robot, self._lidar, card.guidance.lookahead)
-        self._senses = fixed._replace(body=fixed.body.tolist(), rays=fixed.rays.tolist())
+        self._senses = senses.make_senses(self._robot, self._lidar, card.guidance.lookahead)
         self._goal_radius, self._inputs = card.guidance.goal_radius, senses.layout(self._lidar, {}).size
         if card.guidance.tracks_people:
             self.people, self._nearby = PeopleTracker(upside_down), records.plain(Nearby)
@@ -206,12 +204,10 @@ class NavigatePilot(LidarPilot):
         return route
 
     def _ask_policy(self, route: Route, pose: Pose) -> tuple[float, float]:
-        ranges, out, speeds = (
-            self._scanner.beams(self._sweep, self._since_scan[:3]),
-            [0.0] * self._inputs,
-            self._ahead[3:5],
-        )
-        senses.observe(self._senses, ranges.tolist(), route.points, route.at, pose, speeds, self.action.tolist(), out)
+        ranges, speeds = self._scanner.beams(self._sweep, self._since_scan[:3]), self._ahead[3:5]
+        observed = np.zeros(self._inputs)
+        senses.observe(self._senses, ranges, route.points, route.at, pose, speeds, self.action.tolist(), observed)
+        out = observed.tolist()
         if self.people:
             assert self._outline is not None
             seen, (ahead, delay) = [0.0] * people_senses.LAYOUT.size, self._outlook(self.people)

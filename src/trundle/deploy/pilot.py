@@ -54,7 +54,6 @@ class LidarPilot:
         self._robot, self._lidar, self._extras, self._delay = card.robot, card.lidar, card.extras, delay
         self._scanner = scanner = Scanner(card.robot, card.lidar, mount, upside_down)
         self._limits = make_limits(card.robot, dataclasses.replace(card.lidar, mount=(scanner.x, scanner.y, 0.0)))
-        self._points = [[0.0] * guard.POINTS for _ in range(3)]
         self._restart()
 
     @property
@@ -124,7 +123,7 @@ class LidarPilot:
         view.y = (scanner.y + share * (sweep.y - scanner.y)).tolist()
         if not blind:
             view.kind = sweep.kind.tolist()
-        outline.complete(view, self._outline, moved, self._limits, [0] * outline.SECTORS)
+        outline.complete(view, self._outline, moved, self._limits)
         self._outline = view
 
     def _act(
@@ -164,7 +163,7 @@ class LidarPilot:
 
     def _guard(self, free: Outline, command: tuple[float, float]) -> tuple[float, float]:
         doubt = self._odometer.doubt()
-        return guard.guard(self._limits, free, self._since_scan, doubt, command, self.hold, self._points)
+        return guard.guard(self._limits, free, self._since_scan, doubt, command, self.hold)
 
     def _is_cornered(self) -> bool:
         """Whether the policy's own standing still means that it finds no way on."""

@@ -37,6 +37,19 @@ def scale(values: Array, mean: Array, gain: Array, limit: Any, rows: Array, colu
 
 
 @kernel
+def thin(pictures: Array, indices: Array, stride: int, scaled: Array) -> None:
+    """`scaled` = `pictures[indices, ::stride, ::stride] / 127.5 - 1`, from uint8."""
+    channels = pictures.shape[3]
+    for order, index in enumerate(indices):
+        for row in range(scaled.shape[1]):
+            source, target = pictures[index, row * stride].ravel(), scaled[order, row].ravel()
+            for channel in range(np.uint64(channels)):
+                for column in range(np.uint64(scaled.shape[2])):
+                    at = column * np.uint64(channels)
+                    target[at + channel] = source[at * np.uint64(stride) + channel] / np.float32(127.5) - np.float32(1)
+
+
+@kernel
 def reflect(values: Array, order: Array, signs: Array, shifts: Array, images: Array) -> None:
     """`images` = `values[:, order] * signs + shifts`."""
     for row in range(len(values)):

@@ -48,7 +48,8 @@ class Learner(ABC):
         self.action_space: Any = env.single_action_space
         if not choices(self.action_space):
             self._middle, self._half_range = action_bounds(self.action_space)
-            self._is_unit = bool((self._middle == 0).all() and (self._half_range == 1).all())
+            box: Any = self.action_space
+            self._is_unit = bool((box.low == -1).all() and (box.high == 1).all())
         with torch.random.fork_rng(devices=[]), threads.using(1):  # Orthogonal weights round by thread count.
             torch.manual_seed(seed)
             self.model: Any = self.make_model(env.single_observation_space, self.action_space, config, net)
@@ -83,7 +84,7 @@ class Learner(ABC):
         if choices(self.action_space):
             return unit_actions.argmax(axis=1) + self.action_space.start
         actions = unit_actions.reshape(-1, *self._middle.shape)
-        if self._is_unit and self.action_space.is_bounded():
+        if self._is_unit:
             return actions.clip(-1.0, 1.0)
         return (self._middle + self._half_range * actions).clip(self.action_space.low, self.action_space.high)
 

@@ -1,8 +1,6 @@
 """Commands on their way to the wheels, and where they will take the robot. Kernels and pilots both run this."""
 
-import math
-
-from trundle.core.geometry import clip
+from trundle.core.geometry import clip, cos_sin
 from trundle.core.portable import Numbers, portable
 from trundle.core.records import Record, array
 from trundle.robots.spec import RobotSpec
@@ -59,7 +57,7 @@ def advance(motion: Motion, robot: RobotSpec, speed: float, turn_rate: float, dt
     skid = 0.5 * (robot.skid[0] + robot.skid[1])
     speed, run = _ramp(old_speed, speed, robot.acceleration, dt)
     turn_rate, turn = _ramp(old_turn_rate, (1.0 + skid) * turn_rate, robot.turn_acceleration, dt)
-    cos, sin, left = math.cos(heading + 0.5 * turn), math.sin(heading + 0.5 * turn), -skid * run * turn / (dt + 1e-12)
+    (cos, sin), left = cos_sin(heading + 0.5 * turn), -skid * run * turn / (dt + 1e-12)
     x, y = x + run * cos - left * sin, y + run * sin + left * cos
     return x, y, heading + turn, speed, turn_rate, driven + abs(run), turned + abs(turn)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from trundle.core.geometry import clip
+from trundle.core.geometry import clip, cos_sin
 from trundle.core.jit import device
 from trundle.core.records import Record
 
@@ -34,12 +34,12 @@ def drive(body: Body, speed: float, turn_rate: float, acceleration: float, turn_
     body.turn_rate += clip(turn_rate - body.turn_rate, -turn_change * dt, turn_change * dt)
     turn = body.turn_rate * dt
     body.heading += turn
-    if abs(turn) < 0.03:  # The series is exact to rounding here, and a sine costs more than the whole frame.
+    if abs(turn) < 0.03:  # A short series is exact to rounding here.
         square = turn * turn
         cos = 1.0 - square * (1 / 2 - square * (1 / 24 - square * (1 / 720)))
         sin = turn * (1.0 - square * (1 / 6 - square * (1 / 120 - square * (1 / 5040))))
         body.cos, body.sin = body.cos * cos - body.sin * sin, body.sin * cos + body.cos * sin
     else:
-        body.cos, body.sin = math.cos(body.heading), math.sin(body.heading)
+        body.cos, body.sin = cos_sin(body.heading)
     body.x += body.speed * body.cos * dt
     body.y += body.speed * body.sin * dt

@@ -4,19 +4,20 @@ Each `scan_` function shortens `ranges`, (beams,) float32 metres, to where the b
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from trundle.core.geometry import angle_of
-from trundle.core.jit import borrow, device, inline, lowest_bit, whole
+from trundle.core.geometry import FAR, angle_of, cos_sin, to_frame
+from trundle.core.jit import device, inline, lowest_bit, whole
+from trundle.core.lanes import WIDTH, lanes, local, pick, truncate
 from trundle.core.portable import Array
+from trundle.core.vectors import bits, block, lanes_from
 from trundle.worlds import boxes as upright
 from trundle.worlds.occupancy import Grid, cell_at, clearance, to_cells
 from trundle.worlds.shapes import RADIUS, ends, squared_gap, winds
 
 f32 = np.float32
-_LANES = 16  # A whole vector of beams is quicker than the few that are needed, one by one.
-_LEAPS = 3  # That a scan takes between sorting out the rays that have ended.
 
 
 def fan(angles: Array) -> Array:
@@ -27,33 +28,29 @@ def fan(angles: Array) -> Array:
     return np.array([np.cos(angles), np.sin(angles), angles], np.float32)
 
 
-@device
+@inline
 def scan_circle(beams: Array, first: int, stop: int, x: float, y: float, radius: float, ranges: Array) -> None:
     """Some of the beams against a circle at (x, y) in the sensor's frame."""
-    cx, cy, squared = np.float32(x), np.float32(y), np.float32(radius * radius)
-    for beam in range(np.uint64(first), np.uint64(stop)):  # Unsigned indices let the loop vectorise.
-        along, across = beams[0, beam] * cx + beams[1, beam] * cy, beams[0, beam] * cy - beams[1, beam] * cx
-        depth = squared - across * across
-        hit = along - np.sqrt(abs(depth))
-        ranges[beam] = hit if (depth >= 0) & (along > 0) & (hit < ranges[beam]) else ranges[beam]
+    for beam in range(first, stop, WIDTH):
+        at = lanes_from(beam, len(ranges))
+        along, across = beams[0, at] * x + beams[1, at] * y, beams[0, at] * y - beams[1, at] * x
+        depth = radius * radius - across * across
+        ranges[at] = np.minimum(ranges[at], pick((depth >= 0) & (along > 0), along - np.sqrt(abs(depth)), FAR))
 
 
-@device
+@inline
 def _scan_edge(beams: Array, ax: float, ay: float, bx: float, by: float, ranges: Array) -> None:
     """The edge must face the sensor, which then sees a to the left of b."""
-    area, zero = np.float32(ay * bx - ax * by), np.float32(0.0)
-    left_x, left_y, right_x, right_y = np.float32(ax), np.float32(ay), np.float32(bx), np.float32(by)
-    for beam in range(len(ranges)):
-        left = beams[0, beam] * left_y - beams[1, beam] * left_x
-        right = beams[1, beam] * right_x - beams[0, beam] * right_y
-        hit = area / (left + right)
-        ranges[beam] = hit if (left >= zero) & (right >= zero) & (hit < ranges[beam]) else ranges[beam]
+    for at in lanes(len(ranges)):
+        left, right = beams[0, at] * ay - beams[1, at] * ax, beams[1, at] * bx - beams[0, at] * by
+        hit = (ay * bx - ax * by) / (left + right)
+        ranges[at] = np.minimum(ranges[at], pick((left >= 0) & (right >= 0), hit, FAR))
 
 
 @device
 def scan_shapes(parts: Array, x: float, y: float, heading: float, beams: Array, reach: float, ranges: Array) -> bool:
     """Against the `worlds.shapes` within `reach`. Returns whether the sensor is inside one."""
-    cos, sin = math.cos(heading), math.sin(heading)
+    cos, sin = cos_sin(heading)
     count, winding, inside = len(ranges), 0, False
     per_radian = (count - 1) / (beams[2, count - 1] - beams[2, 0]) if count > 1 else 0.0
     for row in range(len(parts)):
@@ -75,27 +72,24 @@ def scan_shapes(parts: Array, x: float, y: float, heading: float, beams: Array, 
             bearing, spread = angle_of(ax, ay), 1.02 * radius / math.sqrt(squared) + 0.005
             if abs(bearing) + spread < math.pi:
                 middle, half = (bearing - beams[2, 0]) * per_radian, spread * abs(per_radian)
-                if middle + half < 0.0 or middle - half > count - 1.0:
-                    continue
-                width = min((int(2.0 * half) // _LANES + 1) * _LANES, count)
-                first = min(max(math.ceil(middle - half), 0), count - width)
-                stop = first + width
+                first, stop = max(math.ceil(middle - half), 0), min(math.floor(middle + half) + 1, count)
+                first -= first % WIDTH  # A load that straddles two stores would wait for both.
         scan_circle(beams, first, stop, ax, ay, radius, ranges)
     return inside or winding != 0
 
 
 @inline
-def _leap(side: f32, start: tuple[f32, f32], way: tuple[f32, f32], cell: tuple[f32, f32]) -> tuple[f32, f32, f32]:
-    """Where a ray leaves the free square that has its corner in `cell`: how far along it, and the next cell.
+def _leap(start: Any, way: Any, cell: Any, side: Any) -> tuple[Any, Any, Any]:
+    """Where rays leave the free squares that have a corner in each `cell`: how far along them, and the next cells.
 
-    All is in cells, from the one that the ray starts in, and mirrored so that it goes up and to the right.
+    All is in cells, from the one that the rays start in, and mirrored so that they go up and to the right.
     """
     right, top = cell[0] + side, cell[1] + side
-    sideways = (right - start[0]) * way[1] < (top - start[1]) * way[0]
-    along = ((right - start[0]) if sideways else (top - start[1])) / (way[0] if sideways else way[1])
-    column = max(min(np.floor(start[0] + along * way[0]), right - f32(1)), cell[0])
-    row = max(min(np.floor(start[1] + along * way[1]), top - f32(1)), cell[1])
-    return along, right if sideways else column, row if sideways else top
+    across, up = (right - start[0]) * way[2], (top - start[1]) * way[3]
+    along, sideways = np.minimum(across, up), across < up
+    column = np.maximum(np.minimum(truncate(start[0] + along * way[0]), right - 1), cell[0])
+    row = np.maximum(np.minimum(truncate(start[1] + along * way[1]), top - 1), cell[1])
+    return along, pick(sideways, right, column), pick(sideways, row, top)
 
 
 @device
@@ -105,97 +99,76 @@ def scan_grid(grid: Grid, x: float, y: float, heading: float, beams: Array, rang
     if grid.room[cell_at(grid, x, y)] == 0:
         ranges[:] = 0.0
         return
-    (u, v), (rows, columns), count = to_cells(grid, x, y), grid.room.shape, len(ranges)
-    origin, squares, metres = int(v) * columns + int(u), borrow(grid.squares).reshape(-1), f32(grid.resolution)
-    east, north = math.cos(heading), math.sin(heading)
-    cos, sin = f32(grid.cos * east + grid.sin * north), f32(grid.cos * north - grid.sin * east)
-    start_u, start_v, zero, one = f32(u - int(u)), f32(v - int(v)), f32(0), f32(1)
-    memory = np.empty((7, count + _LANES), f32)
-    floats = borrow(memory)
-    du, dv, column, row, travelled = floats[0], floats[1], floats[2], floats[3], floats[4]
-    beam, cell = floats[5].view(np.uint32), floats[6].view(np.uint32)
-    for ray in range(count):
-        du[ray], dv[ray] = cos * beams[0, ray] - sin * beams[1, ray], sin * beams[0, ray] + cos * beams[1, ray]
-    for ray in range(count):
-        beam[ray], column[ray], row[ray] = ray, zero, zero
-    # All rays leap together. The look-up has its own loop so that the two round it vectorise.
-    while count:
-        padded = (count + _LANES - 1) // _LANES * _LANES
-        for ray in range(count, padded):
-            du[ray], dv[ray], column[ray], row[ray] = du[0], dv[0], column[0], row[0]
-        for _ in range(_LEAPS):
-            for ray in range(padded):
-                right, up = np.int32(column[ray]), np.int32(row[ray]) * columns
-                right, up = (
-                    rows * columns - right if du[ray] < zero else right,
-                    2 * rows * columns - up if dv[ray] < zero else up,
-                )
-                cell[ray] = origin + right + up
-            for ray in range(padded):
-                cell[ray] = squares[cell[ray]]
-            for ray in range(padded):
-                start = one - start_u if du[ray] < zero else start_u, one - start_v if dv[ray] < zero else start_v
-                way, free = (abs(du[ray]) + f32(1e-12), abs(dv[ray]) + f32(1e-12)), f32(np.int32(cell[ray]))
-                along, next_column, next_row = _leap(free, start, way, (column[ray], row[ray]))
-                travelled[ray] = along * metres if free > zero else travelled[ray]
-                column[ray], row[ray] = (
-                    next_column if free > zero else column[ray],
-                    next_row if free > zero else row[ray],
-                )
+    (u, v), (rows, columns), (east, north) = to_cells(grid, x, y), grid.room.shape, cos_sin(heading)
+    (cos, sin), squares = to_frame(east, north, grid.cos, grid.sin), grid.squares.reshape(-1)
+    flying, origin = -(-len(ranges) // WIDTH), int(v) * columns + int(u)
+    rays, cells, firsts = local((8, flying * WIDTH), f32), local((5, flying * WIDTH), np.int32), local(flying, np.int64)
+    for order in range(flying):
+        firsts[order], beam, at = order * WIDTH, lanes_from(order * WIDTH, len(ranges)), block(order * WIDTH)
+        du, dv = to_frame(beams[0, beam], beams[1, beam], cos, -sin)
+        rays[0, at], rays[1, at] = pick(du < 0, int(u) + 1 - u, u - int(u)), pick(dv < 0, int(v) + 1 - v, v - int(v))
+        rays[2, at], rays[3, at] = abs(du), abs(dv)
+        rays[4, at], rays[5, at] = 1 / (abs(du) + 1e-12), 1 / (abs(dv) + 1e-12)
+        rays[6, at], rays[7, at] = ranges[beam] / grid.resolution, 0
+        cells[0, at] = cells[1, at] = 0
+        cells[2, at] = origin + pick(du < 0, rows * columns, 0) + pick(dv < 0, 2 * rows * columns, 0)
+        cells[3, at], cells[4, at] = pick(du < 0, -1, 1), pick(dv < 0, -columns, columns)
+    while flying:  # Each vector of rays leaps in turn, so that the processor can overlap their look-ups.
         kept = np.uint64(0)
-        for ray in range(count):
-            limit, so_far = ranges[beam[ray]], travelled[ray]
-            flying = (cell[ray] > 0) & (so_far < limit)
-            ranges[beam[ray]] = limit if flying else min(so_far, limit)
-            beam[kept], du[kept], dv[kept] = beam[ray], du[ray], dv[ray]
-            column[kept], row[kept], travelled[kept] = column[ray], row[ray], so_far
-            kept += np.uint64(flying)
-        count = int(np.int64(kept))
-    memory[0, 0] = zero  # Keeps the borrowed rows alive until here.
+        for order in range(np.uint64(flying)):
+            at = block(firsts[order])
+            column, row, way = cells[0, at], cells[1, at], (rays[2, at], rays[3, at], rays[4, at], rays[5, at])
+            side = squares[cells[2, at] + column * cells[3, at] + row * cells[4, at]]
+            along, next_column, next_row = _leap((rays[0, at], rays[1, at]), way, (column, row), side)
+            free = side > 0
+            cells[0, at], cells[1, at] = pick(free, next_column, column), pick(free, next_row, row)
+            rays[7, at], firsts[kept] = pick(free, along, rays[7, at]), firsts[order]
+            kept += np.uint64(bits(free & (along < rays[6, at])) != 0)
+        flying = whole(kept)
+    for at in lanes(len(ranges)):
+        ranges[at] = pick(rays[7, at] < rays[6, at], rays[7, at] * grid.resolution, ranges[at])
 
 
 @inline
 def aim(beams: Array, cos: float, sin: float, inverses: Array) -> None:
     """Write (2, beams) float32 reciprocals of the beams' x and y, for a sensor with this heading."""
-    for beam in range(beams.shape[1]):
-        dx = beams[0, beam] * f32(cos) - beams[1, beam] * f32(sin)
-        dy = beams[0, beam] * f32(sin) + beams[1, beam] * f32(cos)
-        inverses[0, beam] = f32(1) / (dx if abs(dx) > f32(1e-9) else f32(1e-9))
-        inverses[1, beam] = f32(1) / (dy if abs(dy) > f32(1e-9) else f32(1e-9))
+    for at in lanes(beams.shape[1]):
+        dx, dy = to_frame(beams[0, at], beams[1, at], cos, -sin)
+        inverses[0, at], inverses[1, at] = 1 / pick(abs(dx) > 1e-9, dx, 1e-9), 1 / pick(abs(dy) > 1e-9, dy, 1e-9)
 
 
 @inline
 def scan_box(inverses: Array, x: float, y: float, half_x: float, half_y: float, ranges: Array) -> None:
     """After `aim`, against an upright box at (x, y) from the sensor."""
-    for beam in range(len(ranges)):
-        along_x, slack_x = f32(x) * inverses[0, beam], f32(half_x) * abs(inverses[0, beam])
-        along_y, slack_y = f32(y) * inverses[1, beam], f32(half_y) * abs(inverses[1, beam])
-        enter = max(along_x - slack_x, along_y - slack_y, f32(0))
-        leave = min(along_x + slack_x, along_y + slack_y, ranges[beam])
-        ranges[beam] = enter if enter <= leave else ranges[beam]
+    for at in lanes(len(ranges)):
+        along_x, slack_x = x * inverses[0, at], half_x * abs(inverses[0, at])
+        along_y, slack_y = y * inverses[1, at], half_y * abs(inverses[1, at])
+        enter = np.maximum(np.maximum(along_x - slack_x, along_y - slack_y), 0)
+        leave = np.minimum(along_x + slack_x, along_y + slack_y)
+        ranges[at] = np.minimum(ranges[at], pick(enter <= leave, enter, FAR))
 
 
 @inline
 def scan_boxes(boxes: Array, count: int, x: float, y: float, inverses: Array, reach: float, ranges: Array) -> None:
     """After `aim`, against the first `count` of some `worlds.boxes`."""
-    for first in range(0, count, 63):
-        near = 0  # A bit for each box: that vectorises, where a branch for each would often be mispredicted.
-        for bit in range(min(count - first, 63)):
-            near |= whole(upright.gap(boxes, np.uint64(first + bit), x, y) < f32(reach)) << bit
+    for first in range(0, count, 56):
+        near, stop = 0, min(first + 56, count)  # A bit for each box: a branch for each would often be mispredicted.
+        for box in range(first, stop, WIDTH):
+            near |= bits(upright.gaps(boxes, lanes_from(box, stop), x, y) < reach) << (box - first)
+        near &= (1 << (stop - first)) - 1
         while near:
-            box, near = first + lowest_bit(near), near & (near - 1)
-            half_x, half_y = np.float64(boxes[2, box]), np.float64(boxes[3, box])
-            scan_box(inverses, boxes[0, box] - x, boxes[1, box] - y, half_x, half_y, ranges)
+            one, near = np.uint64(first + lowest_bit(near)), near & (near - 1)
+            scan_box(inverses, boxes[0, one] - f32(x), boxes[1, one] - f32(y), boxes[2, one], boxes[3, one], ranges)
 
 
-@device
+@inline
 def scan_border(border: Array, x: float, y: float, inverses: Array, ranges: Array) -> None:
     """After `aim`, from inside a rectangle: least x and y, greatest x and y."""
-    west, south, east, north = f32(border[0] - x), f32(border[1] - y), f32(border[2] - x), f32(border[3] - y)
-    for beam in range(len(ranges)):
-        across = max(west * inverses[0, beam], east * inverses[0, beam])
-        up = max(south * inverses[1, beam], north * inverses[1, beam])
-        ranges[beam] = max(min(ranges[beam], across, up), f32(0))
+    west, south, east, north = border[0] - x, border[1] - y, border[2] - x, border[3] - y
+    for at in lanes(len(ranges)):
+        across = np.maximum(west * inverses[0, at], east * inverses[0, at])
+        up = np.maximum(south * inverses[1, at], north * inverses[1, at])
+        ranges[at] = np.maximum(np.minimum(ranges[at], np.minimum(across, up)), 0)
 
 
 @device
@@ -204,10 +177,10 @@ def scan(
 ) -> None:
     """Exact ranges to a map and two sets of shapes: `reach` for a miss, and all 0 from inside an obstacle."""
     x, y, heading = pose
-    for beam in range(len(ranges)):
-        ranges[beam] = reach
-    inside = scan_shapes(shared, x, y, heading, beams, reach, ranges)
-    if scan_shapes(own, x, y, heading, beams, reach, ranges) or inside:
+    for at in lanes(len(ranges)):
+        ranges[at] = reach
+    inside = len(shared) > 0 and scan_shapes(shared, x, y, heading, beams, reach, ranges)
+    if inside or (len(own) > 0 and scan_shapes(own, x, y, heading, beams, reach, ranges)):
         ranges[:] = 0.0
     elif clearance(grid, x, y) < reach + 2.0 * grid.resolution:
         scan_grid(grid, x, y, heading, beams, ranges)

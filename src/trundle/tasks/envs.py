@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from trundle.core import threads
 from trundle.core.errors import UserError
 from trundle.core.portable import Array
 from trundle.core.settings import refuse_unused
@@ -15,12 +16,30 @@ from trundle.tasks.protocols import Pictures, mirror_of, pictures_of
 from trundle.tasks.simulator import RUNNING, Simulator
 from trundle.tasks.task import Split, get_task
 
+_LARGE_BYTES = 1 << 20
+
 
 def take(obs: Any, index: Any = slice(None)) -> Any:
     """A copy of some worlds' observations."""
     if isinstance(obs, dict):
         return {key: take(part, index) for key, part in obs.items()}
-    return tuple(take(part, index) for part in obs) if isinstance(obs, tuple) else np.array(obs[index])
+    if isinstance(obs, tuple):
+        return tuple(take(part, index) for part in obs)
+    if (part := obs[index]).nbytes < _LARGE_BYTES:
+        return np.array(part)
+    threads.split(_copy, len(part), part, own := np.empty_like(part), grain=16)
+    return own
+
+
+def _rows(batch: Any) -> Any:
+    """Each world's observation in turn."""
+    if isinstance(batch, dict):
+        return [dict(zip(batch, parts, strict=True)) for parts in zip(*map(_rows, batch.values()), strict=True)]
+    return zip(*map(_rows, batch), strict=True) if isinstance(batch, tuple) else batch
+
+
+def _copy(first: int, stop: int, source: Array, target: Array) -> None:
+    target[first:stop] = source[first:stop]
 
 
 def _simulate(task: str, num_worlds: int, preset: str | None, split: Split, settings: Any) -> Simulator[Any]:
@@ -138,8 +157,8 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         if self._mode is not AutoresetMode.SAME_STEP:
             return info
         final = np.full(self.num_envs, None, object)
-        for world in ended:
-            final[world] = take(self.simulator.obs, world)
+        for world, obs in zip(ended, _rows(take(self.simulator.obs, ended)), strict=True):
+            final[world] = obs
         return {"final_obs": final, "_final_obs": mask.copy(), "final_info": info, "_final_info": mask.copy()}
 
     def render(self) -> Any:

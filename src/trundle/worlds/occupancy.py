@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from trundle.core import rng
-from trundle.core.jit import borrow, device, kernel
+from trundle.core.jit import device, kernel
 from trundle.core.portable import Array
 
 _HAIR = 1e-6  # Of a cell: takes a ray over the side that it has reached.
@@ -62,12 +62,6 @@ def no_grid() -> Grid:
     """The grid of a world without a map: it has no cells and stops nothing."""
     squares = np.zeros((4, 0, 0), np.uint8)
     return Grid(squares[0], np.zeros((0, 0), np.float32), squares, 1.0, 0.0, 0.0, 1.0, 0.0)
-
-
-@device
-def borrowed(grid: Grid) -> Grid:
-    """The same arrays without reference counts."""
-    return Grid(borrow(grid.room), borrow(grid.clearance), borrow(grid.squares), *grid[3:])
 
 
 @device

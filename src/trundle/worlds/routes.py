@@ -52,7 +52,7 @@ class Router:
         tightness = np.clip(1.0 - (grid.clearance - to_pass) / np.float32(comfort), 0.0, 1.0)
         self._costs = (1.5 + (_WALL_COST - 1) * tightness**2).astype(np.uint8)
         self._costs[self.places.region == 0] = 0
-        self._nodes = search.workspace(self._costs.size)
+        self._workspaces: list[Array] = []  # Those that no thread is using.
 
     def draw_ends(self, ends: Array, apart: tuple[float, float], stream: Array, avoid: Array, blind: bool) -> bool:
         """Fill in the rows of `ends`, (2, 2) start and goal, that are NaN; or return False.
@@ -66,7 +66,12 @@ class Router:
         here, there = _cell_at(self.grid, *start[:2]), _cell_at(self.grid, *goal[:2])
         if not self.places.region[here] or self.places.region[here] != self.places.region[there]:
             return None
-        cells = search.shortest_path(self._costs, here, there, False, math.inf, self._nodes).astype(np.int32)
+        try:
+            nodes = self._workspaces.pop()
+        except IndexError:
+            nodes = search.workspace(self._costs.size)
+        cells = search.shortest_path(self._costs, here, there, False, math.inf, nodes).astype(np.int32)
+        self._workspaces.append(nodes)
         tolerance = min(0.75, 0.05 / self.grid.resolution)
         while len(corners := cv2.approxPolyDP(cells, tolerance, closed=False)[:, 0]) > MOST_POINTS:
             tolerance *= 1.5

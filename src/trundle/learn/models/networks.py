@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from trundle.core.portable import Array
-from trundle.learn.batches import POOL, moments, pool
+from trundle.learn.batches import POOL, moments, pool, thin
 from trundle.learn.config import LearnerConfig, NetConfig
 from trundle.learn.models.encoders import WIDE, make_encoder, reads_rows
 from trundle.learn.spaces import CRITIC_ONLY, action_bounds, choices, input_spaces, is_picture, named
@@ -92,6 +92,19 @@ class Inputs(nn.Module):
 
     def forward(self, raw: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {name: scaler(raw[name]) for name, scaler in self.scalers.items() if name in raw}
+
+    def scaled(self, batch: Mapping[str, Array], indices: Any) -> dict[str, Tensor]:
+        """`forward` of some rows of a NumPy batch. Torch is slow to thin pictures on the CPU, so a kernel does."""
+        scaled, on_cpu = {}, next(self.buffers()).is_cpu
+        for name, scaler in self.scalers.items():
+            if scaler.picture and on_cpu and name in batch:
+                rows = np.arange(len(batch[name]))[indices]
+                pictures = np.empty((len(rows), *scaler.shape), np.float32)
+                thin(np.ascontiguousarray(batch[name]), rows, scaler.stride, pictures)
+                scaled[name] = torch.from_numpy(pictures)
+            elif name in batch:
+                scaled[name] = scaler(self.tensors({name: batch[name][indices]})[name])
+        return scaled
 
     def update(self, batches: Sequence[Mapping[str, Array]]) -> None:
         for name, scaler in self.scalers.items():

@@ -2,8 +2,8 @@
 
 At these sizes BLAS spends much of its time copying both matrices and clearing the result. Here only the
 right one is copied, a panel of columns at a time, and a layer's bias and ReLU cost nothing. Numba cannot keep
-a tile of sums in registers, so the two innermost pieces are written in LLVM's vector instructions. Shapes that
-do not fill whole tiles go to BLAS.
+a tile of sums in registers, so the two innermost pieces are written in LLVM's vector instructions. A network's
+thin last layer has plain loops, and other shapes that fit the tiles badly go to BLAS.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,9 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
 from trundle.core.jit import device
+from trundle.core.lanes import WIDTH, lanes, spread, total
 from trundle.core.portable import Array
+from trundle.core.vectors import block
 
 _LANES = 16
 _ROWS = 6
@@ -45,8 +47,8 @@ def _locator(context: Any, builder: Any, kind: Any, value: Any) -> Callable[...,
     return locate
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), _LANES)(lanes))
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), _LANES)(order))
 
 
 def _splat(builder: Any, number: Any) -> Any:
@@ -69,13 +71,13 @@ def _tile(typing: Any, left: Any, panel: Any, out: Any, row: Any, column: Any, d
             vectors = [builder.load(panel(loop.index, offset), align=4) for offset in offsets]
             for at, totals in zip(rows, sums, strict=True):
                 factor = _splat(builder, builder.load(left(at, loop.index, to=ir.FloatType())))
-                for vector, total in zip(vectors, totals, strict=True):
+                for vector, running in zip(vectors, totals, strict=True):
                     product = builder.fmul(factor, vector, flags=["contract"])
-                    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+                    builder.store(builder.fadd(builder.load(running), product, flags=["contract"]), running)
         floor = _splat(builder, floor)
         for at, totals in zip(rows, sums, strict=True):
-            for offset, total in zip(offsets, map(builder.load, totals), strict=True):
-                kept = builder.select(builder.fcmp_ordered("<", total, floor), floor, total)  # A NaN stays.
+            for offset, running in zip(offsets, map(builder.load, totals), strict=True):
+                kept = builder.select(builder.fcmp_ordered("<", running, floor), floor, running)  # A NaN stays.
                 builder.store(kept, out(at, builder.add(column, offset)), align=4)
         return context.get_dummy_value()
 
@@ -106,7 +108,8 @@ def _transpose(typing: Any, matrix: Any, panel: Any, row: Any, column: Any, offs
 
 @device
 def _fits(rows: int, depth: int, columns: int) -> bool:
-    return rows >= _ROWS and depth <= _DEEPEST and columns % _COLUMNS == 0
+    """A last tile overlaps the one before, which must not waste much."""
+    return rows >= _ROWS and depth <= _DEEPEST and columns >= max(_COLUMNS, 3 * (-columns % _COLUMNS))
 
 
 @device
@@ -118,15 +121,44 @@ def _new_panel(depth: int) -> Array:
 
 
 @device
+def _multiply_few(left: Array, right: Array, out: Array) -> None:
+    for row in range(len(left)):
+        for at in lanes(right.shape[1]):
+            out[row, at] = 0.0
+        for step in range(len(right)):
+            factor = left[row, step]
+            for at in lanes(right.shape[1]):
+                out[row, at] += factor * right[step, at]
+
+
+@device
+def _linear_few(inputs: Array, matrix: Array, bias: Array, floor: Any, out: Array) -> None:
+    depth = matrix.shape[1]
+    for unit in range(len(matrix)):
+        for row in range(len(inputs)):
+            sums, rest = spread(0.0), bias[unit]
+            for step in range(0, depth - WIDTH + 1, WIDTH):
+                sums += inputs[row, block(step)] * matrix[unit, block(step)]
+            for step in range(depth - depth % WIDTH, depth):
+                rest += inputs[row, step] * matrix[unit, step]
+            rest += total(sums)
+            out[row, unit] = floor if rest < floor else rest
+
+
+@device
 def multiply(left: Array, right: Array, out: Array) -> Array:
     """`out` = `left @ right`. `right` and `out` are C-ordered."""
     (rows, depth), columns = left.shape, right.shape[1]
+    if rows < _ROWS:
+        _multiply_few(left, right, out)
+        return out
     if not _fits(rows, depth, columns):
         return np.dot(left, right, out)
     panel = _new_panel(depth)
     for offset in range(_COLUMNS):
         panel[depth, offset] = 0.0
     for column in range(0, columns, _COLUMNS):
+        column = min(column, columns - _COLUMNS)
         for step in range(depth):
             for offset in range(_COLUMNS):
                 panel[step, offset] = right[step, np.uint64(column + offset)]  # Unsigned, so that it vectorises.
@@ -139,6 +171,9 @@ def multiply(left: Array, right: Array, out: Array) -> Array:
 def linear(inputs: Array, matrix: Array, bias: Array, floor: Any, out: Array) -> None:
     """`out` = max(`inputs @ matrix.T + bias`, `floor`). All are C-ordered."""
     rows, (columns, depth) = len(inputs), matrix.shape
+    if columns < WIDTH:
+        _linear_few(inputs, matrix, bias, floor, out)
+        return
     if not _fits(rows, depth, columns):
         np.dot(inputs, matrix.T, out)
         for row in range(rows):
@@ -147,6 +182,7 @@ def linear(inputs: Array, matrix: Array, bias: Array, floor: Any, out: Array) ->
         return
     panel, whole = _new_panel(depth), depth - depth % _LANES
     for column in range(0, columns, _COLUMNS):
+        column = min(column, columns - _COLUMNS)
         for offset in range(0, _COLUMNS, _LANES):
             for step in range(0, whole, _LANES):
                 _transpose(matrix, panel, column + offset, step, offset)

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from trundle.core import threads
 from trundle.core.portable import Array
 from trundle.core.threads import split
 from trundle.learn.adam import Adam
 from trundle.learn.config import NetConfig
 from trundle.learn.learner import Learner, Model, check_memory
 from trundle.learn.models.dense import one_blas_thread
-from trundle.learn.models.encoders import is_flat
+from trundle.learn.models.encoders import Joined, is_flat
 from trundle.learn.models.memory import RecurrentActor
 from trundle.learn.models.networks import Actor, log_probability, mlp
 from trundle.learn.ppo.config import PPOConfig
@@ -71,6 +72,9 @@ class TorchEngine:
         self._inputs = model.actor.inputs
         self.layout = {name: (space.shape, space.dtype) for name, space in self._inputs.spaces.items()}
         """Shape and type of what the rollout stores of an observation."""
+        self.in_halves = optimiser.weights.is_cpu and isinstance(model.critic_encoder, Joined) and not config.memory
+        """Whether the actor and the critic learn side by side, each on half of the threads. Torch shares out small
+        layers badly. A user's encoder might draw random numbers, whose order would then vary."""
 
     def refresh(self) -> None:
         """The scaling is read from the model at each use."""
@@ -80,53 +84,82 @@ class TorchEngine:
             into[name][...] = obs[name]  # type: ignore[index]
         return into or dict(obs)
 
-    def _scaled(self, inputs: Mapping[str, Array], indices: Any) -> dict[str, Tensor]:
-        return self._inputs(self._inputs.tensors({name: part[indices] for name, part in inputs.items()}))
+    def _set_training(self, training: bool) -> None:
+        if self._model.actor.training != training:
+            self._model.train(training)
 
     @torch.no_grad()
     def policy(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
-        self._model.eval()  # As it is exported, if a user's encoder has dropout or batch norm.
-        mean, log_std = self._model.actor(self._scaled(inputs, slice(None)))
+        self._set_training(False)  # As it is exported, if a user's encoder has dropout or batch norm.
+        mean, log_std = self._model.actor(self._inputs.scaled(inputs, slice(None)))
         return mean.cpu().numpy(), log_std.detach().cpu().numpy()
 
     @torch.no_grad()
     def values(self, inputs: Mapping[str, Array]) -> Array:
-        self._model.eval()
+        self._set_training(False)
         count, size = len(next(iter(inputs.values()))), self._config.minibatch
         parts = [self._value(inputs, slice(at, at + size)) for at in range(0, count, size)]
         return torch.cat(parts).cpu().numpy()
 
     def _value(self, inputs: Mapping[str, Array], indices: Any) -> Tensor:
-        return self._model.value(self._scaled(inputs, indices))
+        return self._model.value(self._inputs.scaled(inputs, indices))
 
     def _outputs(self, inputs: Mapping[str, Array], indices: Array) -> tuple[Tensor, Tensor, Tensor]:
         """The mean, the log standard deviation and the value."""
-        scaled = self._scaled(inputs, indices)
+        scaled = self._inputs.scaled(inputs, indices)
         mean, log_std = self._model.actor(scaled)
         return mean, log_std, self._model.value(scaled)
 
     def differentiate(self, inputs: Mapping[str, Array], samples: Samples, indices: Array) -> Array:
         """Write the loss's gradient on the minibatch `indices` to the optimiser, and return `METRICS`."""
-        config, device = self._config, self._optimiser.weights.device
-        action, old_log_probability, advantage, target = (
-            torch.as_tensor(part[indices.ravel()], device=device) for part in samples
-        )
-        self._model.train()
-        mean, log_std, value = self._outputs(inputs, indices)
+        device = self._optimiser.weights.device
+        batch = Samples(*(torch.as_tensor(part[indices.ravel()], device=device) for part in samples))  # type: ignore[arg-type]
+        metrics = torch.empty(len(METRICS), device=device)
+        self._set_training(True)
+        self._optimiser.gradient.zero_()
+        if self.in_halves:
+            split(
+                self._learn_half,
+                2,
+                self._inputs.scaled(inputs, indices),
+                batch,
+                metrics,
+                torch.get_num_threads(),
+                grain=1,
+            )
+        else:
+            mean, log_std, value = self._outputs(inputs, indices)
+            (self._actor_loss(mean, log_std, batch, metrics) + self._critic_loss(value, batch, metrics)).backward()
+        return metrics.cpu().numpy()
+
+    def _learn_half(self, first: int, stop: int, scaled: Any, batch: Any, metrics: Tensor, count: int) -> None:
+        if torch.get_num_threads() != count:  # Each thread has its own setting.
+            torch.set_num_threads(count)
+        if first == 0:
+            self._critic_loss(self._model.value(scaled), batch, metrics).backward()
+        if stop == 2:
+            mean, log_std = self._model.actor(scaled)
+            self._actor_loss(mean, log_std, batch, metrics).backward()
+
+    def _actor_loss(self, mean: Tensor, log_std: Tensor, batch: Any, metrics: Tensor) -> Any:
+        config, advantage = self._config, batch.advantage
         if self._model.actor.is_discrete:
             logs = mean.log_softmax(dim=1)
-            now, entropy = (logs * action).sum(1), -(logs.exp() * logs).sum(1)
+            now, entropy = (logs * batch.action).sum(1), -(logs.exp() * logs).sum(1)
         else:
-            now, entropy = log_probability((action - mean) / log_std.exp(), log_std), log_std.sum(1)
-        log_ratio = now - old_log_probability
+            now, entropy = log_probability((batch.action - mean) / log_std.exp(), log_std), log_std.sum(1)
+        log_ratio = now - batch.log_probability
         ratio = log_ratio.exp()
-        actor_loss = -torch.minimum(advantage * ratio, advantage * ratio.clamp(1 - config.clip, 1 + config.clip)).mean()
-        critic_loss = (value - target).square().mean()
-        loss = actor_loss + config.value_weight * critic_loss - config.entropy * entropy.mean()
-        self._optimiser.gradient.zero_()
-        loss.backward()
-        clipped = ((ratio - 1).abs() > config.clip).float().mean()
-        return torch.stack([actor_loss, critic_loss, (ratio - 1 - log_ratio).mean(), clipped]).detach().cpu().numpy()
+        loss = -torch.minimum(advantage * ratio, advantage * ratio.clamp(1 - config.clip, 1 + config.clip)).mean()
+        with torch.no_grad():
+            metrics[0], metrics[2] = loss, (ratio - 1 - log_ratio).mean()
+            metrics[3] = ((ratio - 1).abs() > config.clip).float().mean()
+        return loss - config.entropy * entropy.mean()
+
+    def _critic_loss(self, value: Tensor, batch: Any, metrics: Tensor) -> Any:
+        loss = (value - batch.target).square().mean()
+        metrics[1] = loss.detach()
+        return self._config.value_weight * loss
 
 
 def advantages(rewards: Array, values: Array, ended: Array, gamma: float, gae_lambda: float) -> Array:
@@ -179,7 +212,8 @@ class PPO(Learner):
         config = self.config
         rate = config.learning_rate * (max(1 - self.steps / config.steps, 0.0) if config.anneal else 1.0)
         inputs = {name: part.reshape(-1, *part.shape[2:]) for name, part in self._inputs.items()}
-        with one_blas_thread():
+        halved = isinstance(self.engine, TorchEngine) and self.engine.in_halves
+        with one_blas_thread(), threads.torch_using(max(threads.available() // (1 + halved), 1)):
             samples, seen, metrics = self._collect(inputs)
             with self.timing("update"), torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(self.steps)  # So that dropout repeats in a resumed run.

@@ -34,7 +34,7 @@ class RecurrentTorchEngine(TorchEngine):
 
     @torch.no_grad()
     def encode(self, obs: Mapping[str, Array], into: dict[str, Array] | None = None) -> dict[str, Array]:
-        self._model.eval()
+        self._set_training(False)
         raw, gru = self._inputs.tensors(obs), self._actor.gru
         after = gru(gru.reading(self._actor.features(self._inputs(raw))), raw[MEMORY])
         inputs = {**obs, _AFTER: after.cpu().numpy()}
@@ -47,7 +47,7 @@ class RecurrentTorchEngine(TorchEngine):
 
     @torch.no_grad()
     def policy(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
-        self._model.eval()
+        self._set_training(False)
         raw = self._inputs.tensors(inputs)
         mean, log_std = self._actor.decide(torch.cat([raw[_AFTER], self._actor.features(self._inputs(raw))], dim=1))
         return mean.cpu().numpy(), log_std.detach().cpu().numpy()

@@ -1,18 +1,22 @@
 """The ground as a camera sees it: which point each pixel shows, where that is on the road, and its colour.
 
-Every inner loop runs along one `Scanline` in float32 with no branches, which lets LLVM use SIMD. The same
+Every inner loop runs along one `Scanline` in float32 vectors. The same
 one serves every row in turn, so that it stays in the CPU's nearest cache.
 """
 
 import math
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy import float32 as f32
 
 from trundle.core import records
-from trundle.core.jit import device, inline
+from trundle.core.geometry import norm, to_frame
+from trundle.core.jit import device, inline, lowest_bit
+from trundle.core.lanes import WIDTH as LANES
+from trundle.core.lanes import lanes, local, numbers, pick, spread
 from trundle.core.portable import Array
+from trundle.core.vectors import bits, block, lanes_from
 from trundle.sensors.camera.appearance import TILE, Appearance
 from trundle.sensors.camera.lens import F32, HEIGHT, WIDTH, Lens, View, relative
 
@@ -36,12 +40,6 @@ class Scanline(Row):
     half_width: Array = _PIXELS  # m, of the road on this side; negative on the right
     footprint: Array = _PIXELS  # m that the pixel spans across the road
     grain: Array = _PIXELS  # brightness
-    patch: Array = _PIXELS  # noise, in standard deviations
-    shade: Array = _PIXELS  # 0..1
-    line_paint: Array = _PIXELS  # the share of the pixel that each covers
-    edge_paint: Array = _PIXELS
-    asphalt: Array = _PIXELS
-    other_edge: Array = _PIXELS  # 1 where the edge has its other colour
     bearing: Array = _PIXELS  # texels round the backdrop; this and the next hold for every row
     skyline: Array = _PIXELS  # the elevation of the backdrop's top
     texels: Array = records.array((3, WIDTH), "u4")  # where its noise is read
@@ -51,23 +49,18 @@ class Scanline(Row):
     summit: float = F32  # the greatest `skyline`
 
 
-class Segment(records.Record):
-    ahead: float = F32  # m, of its first point in the camera's frame
-    left: float = F32
-    dx: float = F32  # its direction, as a unit vector
-    dy: float = F32
-    length: float = F32  # m
-    start: float = F32  # m along the road
-    left_width: float = F32  # m
-    right_width: float = F32
-    near: float = F32  # m ahead between which its slice of road lies
-    far: float = F32
+AHEAD, LEFT, DX, DY, HALF_LENGTH, START, LEFT_WIDTH, RIGHT_WIDTH, REACH, OVERLAP, NEAR, FAR, FIELDS = range(13)
+"""The rows of a float32 table of road segments. In metres and the camera's frame: each one's middle, its direction as
+a unit vector, half its length, its middle's place along the road, and the road's widths. Its slice of road goes `REACH`
+to each side and `OVERLAP` each way along it, and lies between `NEAR` and `FAR` ahead."""
 
+Colour = tuple[Any, Any, Any]
+"""Vectors of red, green and blue."""
 
 ZERO, HALF, ONE = f32(0.0), f32(0.5), f32(1.0)
 _NOWHERE = f32(100.0)
+_RUN = 32  # Pixels that share one list of the segments near them.
 _WRAP, PER_LEVEL = np.int32(TILE - 1), f32(1 / 32)
-_BLOCK = 32  # Pixels that are skipped together when a segment is out of their reach.
 
 
 @device
@@ -75,6 +68,12 @@ def unit(value: f32) -> f32:
     """Clamped to 0..1."""
     value = value if value > ZERO else ZERO
     return value if value < ONE else ONE
+
+
+@inline
+def units(values: Any) -> Any:
+    """`unit` in each lane."""
+    return np.minimum(np.maximum(values, ZERO), ONE)
 
 
 @device
@@ -109,77 +108,88 @@ def cast_rays(line: Scanline, lens: Lens, row: int) -> None:
 
 
 @device
-def gather_segments(out: Sequence[Segment], appearance: Appearance, view: View, road: Array, spacing: float) -> int:
-    """Fill `out` with the stretches of road in sight, and count them."""
+def gather_segments(out: Array, appearance: Appearance, view: View, road: Array, spacing: float) -> int:
+    """Fill the table `out` with the segments in sight, and count them."""
     count = 0
     for index in range(len(road) - 1):
         x0, y0 = relative(view, road[index, 0], road[index, 1])
         if not (-2.0 < x0 < SIGHT and abs(y0) < min(SIGHT, 3.0 * x0 + 5.0)):
             continue
         x1, y1 = relative(view, road[index + 1, 0], road[index + 1, 1])
-        segment, length = out[count], math.sqrt((x1 - x0) ** 2 + (y1 - y0) ** 2) + 1e-6
-        segment.ahead, segment.left, segment.length, segment.start = x0, y0, length, index * spacing
-        segment.dx, segment.dy = (x1 - x0) / length, (y1 - y0) / length
-        segment.left_width = road[index, 2] * appearance.road_scale
-        segment.right_width = road[index, 3] * appearance.road_scale
-        # The slice of road that this segment owns fans out in a bend.
-        fan = (max(segment.left_width, segment.right_width) + 0.1) * (abs(y1 - y0) / spacing + 0.12)
-        segment.near, segment.far = min(x0, x1) - fan, max(x0, x1) + fan
+        length, bend = math.sqrt((x1 - x0) ** 2 + (y1 - y0) ** 2) + 1e-6, 0.0
+        for joint in max(index, 1), min(index + 1, len(road) - 2):
+            kink_x = road[joint - 1, 0] - 2.0 * road[joint, 0] + road[joint + 1, 0]
+            kink_y = road[joint - 1, 1] - 2.0 * road[joint, 1] + road[joint + 1, 1]
+            bend = max(bend, norm(kink_x, kink_y) / spacing)
+        left, right = road[index, 2] * appearance.road_scale, road[index, 3] * appearance.road_scale
+        reach = max(left, right) + 0.2
+        overlap = 0.5 * length + reach * bend + 0.02  # A slice fans out in a bend.
+        depth = (abs(x1 - x0) * overlap + abs(y1 - y0) * reach) / length
+        x, y, start = 0.5 * (x0 + x1), 0.5 * (y0 + y1), index * spacing + 0.5 * length
+        own = (x, y, (x1 - x0) / length, (y1 - y0) / length, 0.5 * length, start, np.float64(left), np.float64(right))
+        for field, value in enumerate((*own, reach, overlap, x - depth, x + depth)):
+            out[field, count] = value
         count += 1
     return count
 
 
-@device
-def find_road(line: Scanline, lens: Lens, segments: Sequence[Segment]) -> None:
-    """Give each pixel its place on the nearest stretch of road."""
-    for c in range(WIDTH):
-        line.nearest[c], line.along[c], line.half_width[c], line.footprint[c] = _NOWHERE, ZERO, ONE, ONE
-    near, far, per_height = line.near, line.far, ONE / lens.height
-    for segment in segments:
-        if near <= segment.far and far >= segment.near:
-            _claim(line, segment, per_height)
-    per_pixel = ONE / lens.focal
-    for c in range(WIDTH):
-        span = (abs(line.ahead[c]) + f32(0.08)) * per_pixel * line.footprint[c] + f32(1e-4)
-        line.footprint[c] = span if line.nearest[c] < _NOWHERE else ONE
+@inline
+def _list_owners(line: Scanline, column: int, segments: Array, count: int, firsts: Array, owners: Array) -> int:
+    """List the segments, of the vectors from `firsts`, whose slices may meet a run of pixels. Returns how many."""
+    last, middle, listed = column + _RUN - 1, column + _RUN // 2, 0
+    x, y = HALF * (line.ahead[column] + line.ahead[last]), HALF * (line.left[column] + line.left[last])
+    half_x, half_y, bow = line.ahead[last] - x, line.left[last] - y, abs(line.ahead[middle] - x)
+    for first in firsts:
+        at = lanes_from(first, count)
+        cos, sin = segments[DX, at], segments[DY, at]
+        along, offset = to_frame(x - segments[AHEAD, at], y - segments[LEFT, at], cos, sin)
+        long, wide = to_frame(half_x, half_y, cos, sin)
+        meets = abs(along) - abs(long) - bow < segments[OVERLAP, at]
+        found = bits(meets & (abs(offset) - abs(wide) - bow < segments[REACH, at]) & (numbers(at) < count))
+        while found:
+            owners[listed], found, listed = first + lowest_bit(found), found & (found - 1), listed + 1
+    return listed
 
 
 @inline
-def _claim(line: Scanline, segment: Segment, per_height: f32) -> None:
-    x0, y0, dx, dy, start = segment.ahead, segment.left, segment.dx, segment.dy, segment.start
-    left, right, half = segment.left_width, segment.right_width, HALF * segment.length
-    reach = max(left, right) + f32(0.2)
-    for block in range(WIDTH // _BLOCK):
-        leftmost, rightmost = line.left[block * _BLOCK], line.left[block * _BLOCK + _BLOCK - 1]
-        if max(leftmost, rightmost) < y0 - reach or min(leftmost, rightmost) > y0 + reach:
-            continue
-        for pixel in range(_BLOCK):
-            c = np.uint64(block * _BLOCK + pixel)
-            ahead, side = line.ahead[c], line.left[c]
-            along, offset = (ahead - x0) * dx + (side - y0) * dy, (side - y0) * dx - (ahead - x0) * dy
-            beyond = abs(along - half) - half
-            beyond = beyond if beyond > ZERO else ZERO
-            squared = offset * offset + beyond * beyond
-            footprint = abs(dx) + abs(side * dx - ahead * dy) * per_height  # In pixel widths.
-            # A blend, not a branch: without AVX-512, conditional stores keep the loop from using SIMD.
-            nearer = f32(squared < line.nearest[c])
-            kept = ONE - nearer
-            line.nearest[c] = squared if squared < line.nearest[c] else line.nearest[c]
-            line.along[c] = nearer * (start + along) + kept * line.along[c]
-            line.half_width[c] = nearer * (left if offset > ZERO else -right) + kept * line.half_width[c]
-            line.footprint[c] = nearer * footprint + kept * line.footprint[c]
+def _claim(line: Scanline, lens: Lens, at: Any, segments: Array, owners: Array) -> None:
+    ahead, left = line.ahead[at], line.left[at]
+    nearest, place, half_width, dx, dy = spread(_NOWHERE), spread(ZERO), spread(ONE), spread(ONE), spread(ZERO)
+    for one in owners:
+        cos, sin = segments[DX, one], segments[DY, one]
+        along, offset = to_frame(ahead - segments[AHEAD, one], left - segments[LEFT, one], cos, sin)
+        beyond = np.maximum(abs(along) - segments[HALF_LENGTH, one], 0)
+        squared = offset * offset + beyond * beyond
+        nearer, nearest = squared < nearest, np.minimum(nearest, squared)
+        side = pick(offset > 0, segments[LEFT_WIDTH, one], -segments[RIGHT_WIDTH, one])
+        place, half_width = pick(nearer, segments[START, one] + along, place), pick(nearer, side, half_width)
+        dx, dy = pick(nearer, cos, dx), pick(nearer, sin, dy)
+    pixels = abs(dx) + abs(left * dx - ahead * dy) / lens.height
+    line.nearest[at], line.along[at], line.half_width[at] = nearest, place, half_width
+    line.footprint[at] = pick(nearest < _NOWHERE, (abs(ahead) + 0.08) * pixels / lens.focal + 1e-4, 1)
 
 
 @device
-def _stripe(distance: f32, width: float, per_footprint: f32) -> f32:
-    """The share of a pixel that a stripe covers, when their centres are `distance` apart."""
-    inside = unit((HALF * width - abs(distance)) * per_footprint + HALF)
-    most = per_footprint * width
-    return inside if inside < most else most
+def find_road(line: Scanline, lens: Lens, segments: Array, count: int) -> None:
+    """Give each pixel its place on the nearest of `count` segments."""
+    firsts, owners, crossed = local(count // LANES + 1, np.int64), local(count, np.uint32), 0
+    for first in range(0, count, LANES):
+        at, firsts[crossed] = lanes_from(first, count), first
+        crossed += bits((line.near <= segments[FAR, at]) & (line.far >= segments[NEAR, at])) != 0
+    for column in range(0, WIDTH, _RUN):
+        listed = _list_owners(line, column, segments, count, firsts[:crossed], owners)
+        for first in range(column, column + _RUN, LANES):
+            _claim(line, lens, block(first), segments, owners[:listed])
+
+
+@inline
+def _stripe(distance: Any, width: float, per_footprint: Any) -> Any:
+    """The share of each pixel that a stripe covers, when their centres are `distance` apart."""
+    return np.minimum(units((HALF * width - abs(distance)) * per_footprint + HALF), per_footprint * width)
 
 
 @device
-def paint_ground(line: Scanline, appearance: Appearance, view: View, texture: Array) -> None:
+def _read_noise(line: Scanline, appearance: Appearance, view: View, texture: Array, layers: int) -> None:
     shift = f32(appearance.key % np.uint64(TILE) + np.uint64(64 * TILE))
     x0, y0, cos, sin = f32(view[0]), f32(view[1]), f32(view[2]), f32(view[3])
     fine, broad, leafy = appearance.grain_scale, appearance.patch_scale, appearance.shadow_scale
@@ -190,99 +200,125 @@ def paint_ground(line: Scanline, appearance: Appearance, view: View, texture: Ar
         line.texels[0, c] = texel_index(x * lengthwise, y * fine)
         line.texels[1, c] = texel_index(x * broad + shift, y * broad + shift)
         line.texels[2, c] = texel_index(y * leafy + shift, x * leafy + shift)
-    for c in range(WIDTH):  # Apart, since look-ups would keep the loop above from using SIMD.
-        for layer in range(3):
+    for layer in range(layers):  # Apart, since look-ups would keep the loop above from using SIMD.
+        for c in range(WIDTH):
             line.noise[layer, c] = texture[line.texels[layer, c]]
 
-    width, edge_width, edge_place = appearance.line_width, appearance.edge_width, appearance.edge_place
-    per_period, duty, wear = ONE / appearance.dash_period, appearance.dash_duty, appearance.wear
-    grain, level, sharpness = appearance.grain, appearance.shadow_level, appearance.shadow_edge
-    dash_edge = appearance.dash_period * appearance.lens.focal * appearance.lens.height
-    solid, edge_dashed, swaps = ONE if duty >= ONE else ZERO, appearance.edge_dashed, HALF * appearance.edge_swaps
-    for c in range(WIDTH):
-        distance, ahead = f32(math.sqrt(line.nearest[c])), line.ahead[c]
-        per_footprint, half_width = ONE / line.footprint[c], abs(line.half_width[c])
-        speck, leaves = f32(line.noise[0, c]) * PER_LEVEL, f32(line.noise[2, c]) * PER_LEVEL
-        line.patch[c] = f32(line.noise[1, c]) * PER_LEVEL
-        phase = line.along[c] * per_period
-        phase -= np.floor(phase)
-        inside = (HALF * duty - abs(phase - HALF)) * dash_edge / (ahead * ahead + f32(0.1))
-        dash = unit(inside + HALF + solid * _NOWHERE)
-        fresh = ONE - wear * unit(speck + HALF)
-        line.line_paint[c] = _stripe(distance, width, per_footprint) * dash * fresh
-        fresh *= ONE + edge_dashed * (dash - ONE)
-        line.edge_paint[c] = _stripe(distance - edge_place * half_width, edge_width, per_footprint) * fresh
-        turn = line.along[c] * swaps + (f32(0.25) if line.half_width[c] > ZERO else f32(0.75))
-        line.other_edge[c] = ONE if turn - np.floor(turn) > HALF else ZERO
-        line.asphalt[c] = unit((half_width - distance) * per_footprint + HALF)
-        line.shade[c] = unit((leaves - level) * sharpness)
-        line.grain[c] = ONE + grain * speck / (ONE + HALF * abs(ahead))
+
+@inline
+def _markings(line: Scanline, appearance: Appearance, at: Any, distance: Any, per_footprint: Any) -> tuple[Any, Any]:
+    """The share of each pixel that the centre line covers, and that the edges do."""
+    lens, ahead, duty = appearance.lens, line.ahead[at], appearance.dash_duty
+    fresh = dash = spread(ONE)
+    if appearance.wear > ZERO:
+        fresh = ONE - appearance.wear * units(line.noise[0, at] * PER_LEVEL + HALF)
+    if duty < ONE:
+        phase, sharp = (
+            line.along[at] * (ONE / appearance.dash_period),
+            appearance.dash_period * lens.focal * lens.height,
+        )
+        dash = units((HALF * duty - abs(phase - np.floor(phase) - HALF)) * sharp / (ahead * ahead + 0.1) + HALF)
+    edge = _stripe(distance - appearance.edge_place * abs(line.half_width[at]), appearance.edge_width, per_footprint)
+    return (
+        _stripe(distance, appearance.line_width, per_footprint) * dash * fresh,
+        edge * fresh * (ONE + appearance.edge_dashed * (dash - ONE)),
+    )
+
+
+@inline
+def _blend(colour: Colour, to: Any, share: Any) -> Colour:
+    red, green, blue = colour
+    return red + (to[0] - red) * share, green + (to[1] - green) * share, blue + (to[2] - blue) * share
+
+
+@inline
+def _spread(colour: Array) -> Colour:
+    return spread(colour[0]), spread(colour[1]), spread(colour[2])
+
+
+@device
+def paint_ground(line: Scanline, appearance: Appearance, view: View, texture: Array) -> None:
+    shadow = appearance.shadow
+    shady = shadow[0] != ONE or shadow[1] != ONE or shadow[2] != ONE
+    _read_noise(line, appearance, view, texture, 2 + shady)
+    for at in lanes(WIDTH):
+        line.grain[at] = ONE + appearance.grain * PER_LEVEL * line.noise[0, at] / (ONE + HALF * abs(line.ahead[at]))
     if appearance.tile[0] > ZERO:
         _lay_tiles(line, appearance, view)
-    if appearance.start_period > ZERO:
-        _add_start_lines(line, appearance)
-
-    for channel in range(3):
-        verge, patch = appearance.verge[channel], appearance.patch[channel]
-        road, stain = appearance.road[channel], appearance.stain[channel]
-        edge, paint, shadow = appearance.edge[channel], appearance.line[channel], appearance.shadow[channel]
-        change = appearance.other_edge[channel] - edge
-        horizon, haze, out = appearance.horizon[channel], appearance.haze, line.rgb[channel]
-        for c in range(WIDTH):
-            colour = verge + (patch - verge) * unit((line.patch[c] - f32(0.7)) * f32(5.0))
-            surface = road + (stain - road) * unit(line.patch[c] * f32(0.3) + HALF)
-            colour = (colour + (surface - colour) * line.asphalt[c]) * line.grain[c]
-            colour += (edge + change * line.other_edge[c] - colour) * line.edge_paint[c]
-            colour += (paint - colour) * line.line_paint[c]
-            colour *= ONE + (shadow - ONE) * line.shade[c]
-            out[c] = colour + (horizon - colour) * unit(haze * line.ahead[c])
+    for at in lanes(WIDTH):
+        distance, per_footprint, patch = (
+            np.sqrt(line.nearest[at]),
+            ONE / line.footprint[at],
+            line.noise[1, at] * PER_LEVEL,
+        )
+        asphalt = units((abs(line.half_width[at]) - distance) * per_footprint + HALF)
+        # Most runs of pixels are all road or all verge, and hold no paint.
+        colour = surface = _blend(_spread(appearance.road), appearance.stain, units(patch * 0.3 + HALF))
+        if bits(asphalt < ONE):
+            colour = _blend(_spread(appearance.verge), appearance.patch, units((patch - 0.7) * 5))
+            colour = _blend(colour, surface, asphalt)
+        colour = colour[0] * line.grain[at], colour[1] * line.grain[at], colour[2] * line.grain[at]
+        off_edge = abs(distance - appearance.edge_place * abs(line.half_width[at])) - HALF * appearance.edge_width
+        off_paint = np.minimum(off_edge, distance - HALF * appearance.line_width)
+        if appearance.start_period > ZERO or bits(off_paint < HALF * line.footprint[at]):
+            colour = _paint_markings(line, appearance, at, colour, distance, per_footprint, asphalt)
+        if shady:
+            shade = units((line.noise[2, at] * PER_LEVEL - appearance.shadow_level) * appearance.shadow_edge)
+            colour = _blend(colour, (colour[0] * shadow[0], colour[1] * shadow[1], colour[2] * shadow[2]), shade)
+        if appearance.haze > ZERO:
+            colour = _blend(colour, appearance.horizon, units(appearance.haze * line.ahead[at]))
+        line.rgb[0, at], line.rgb[1, at], line.rgb[2, at] = colour
     if appearance.ceiling[0] > ZERO:
         _mirror_lamps(line, appearance, view)
 
 
-@device
-def _from_middle(place: f32) -> f32:
-    """How far a number lies from the middle between two whole ones."""
-    return abs(place - np.floor(place) - HALF)
+@inline
+def _paint_markings(
+    line: Scanline, appearance: Appearance, at: Any, colour: Colour, distance: Any, per_footprint: Any, asphalt: Any
+) -> Colour:
+    (centre, edge), ahead = _markings(line, appearance, at, distance, per_footprint), line.ahead[at]
+    if appearance.start_period > ZERO:
+        period = appearance.start_period
+        sharp = appearance.lens.focal * appearance.lens.height / (ahead * ahead + 0.1)
+        edge = units(
+            edge + _stripe(_from_middles(line.along[at] / period) * period, appearance.edge_width, sharp) * asphalt
+        )
+    turn = line.along[at] * HALF * appearance.edge_swaps + pick(line.half_width[at] > 0, 0.25, 0.75)
+    tape = _blend(_spread(appearance.edge), appearance.other_edge, pick(turn - np.floor(turn) > HALF, ONE, ZERO))
+    return _blend(_blend(colour, tape, edge), appearance.line, centre)
+
+
+@inline
+def _from_middles(places: Any) -> Any:
+    """How far each number lies from the middle between two whole ones."""
+    return abs(places - np.floor(places) - HALF)
 
 
 @device
 def _lay_tiles(line: Scanline, appearance: Appearance, view: View) -> None:
-    x0, y0, cos, sin = f32(view[0]), f32(view[1]), f32(view[2]), f32(view[3])
     length, width, stagger = appearance.tile[0], appearance.tile[1], appearance.stagger
     joint, joint_tone, tile_tone = appearance.joint_width, appearance.joint_tone, appearance.tile_tone
     height, focal = appearance.lens.height, appearance.lens.focal
-    for c in range(WIDTH):
-        dx, dy = line.ahead[c] * cos - line.left[c] * sin, line.ahead[c] * sin + line.left[c] * cos
-        across = (y0 + dy) / width
-        along = (x0 + dx) / length + stagger * np.floor(across)
-        sharp = focal * height / (abs(line.ahead[c]) + HALF * height)
-        in_joint = _stripe((HALF - _from_middle(along)) * length, joint, sharp / (height + abs(dx)))
-        in_joint += _stripe((HALF - _from_middle(across)) * width, joint, sharp / (height + abs(dy)))
-        tone = _from_middle(np.floor(along) * np.floor(across + f32(7.0)) * f32(0.377) + np.floor(across) * f32(0.618))
-        line.grain[c] *= (ONE + tile_tone * (tone + tone - HALF)) * (ONE + joint_tone * unit(in_joint))
-
-
-@device
-def _add_start_lines(line: Scanline, appearance: Appearance) -> None:
-    period, width = appearance.start_period, appearance.edge_width
-    sharp = appearance.lens.focal * appearance.lens.height
-    for c in range(WIDTH):
-        per_footprint = sharp / (line.ahead[c] * line.ahead[c] + f32(0.1))
-        paint = _stripe(_from_middle(line.along[c] / period) * period, width, per_footprint) * line.asphalt[c]
-        line.edge_paint[c] = unit(line.edge_paint[c] + paint)
+    for at in lanes(WIDTH):
+        dx, dy = to_frame(line.ahead[at], line.left[at], view[2], -view[3])
+        across = (view[1] + dy) / width
+        along = (view[0] + dx) / length + stagger * np.floor(across)
+        sharp = focal * height / (abs(line.ahead[at]) + HALF * height)
+        in_joint = _stripe((HALF - _from_middles(along)) * length, joint, sharp / (height + abs(dx)))
+        in_joint += _stripe((HALF - _from_middles(across)) * width, joint, sharp / (height + abs(dy)))
+        tone = _from_middles(np.floor(along) * np.floor(across + 7) * 0.377 + np.floor(across) * 0.618)
+        line.grain[at] *= (ONE + tile_tone * (tone + tone - HALF)) * (ONE + joint_tone * units(in_joint))
 
 
 @device
 def _mirror_lamps(line: Scanline, appearance: Appearance, view: View) -> None:
     """Rows of ceiling lamps in a shiny floor. Being far above, they slide past ten times slower than the floor."""
     strength, spacing, half_length, half_width, sharpness = appearance.ceiling
-    x0, y0, cos, sin = f32(0.1 * view[0]), f32(0.1 * view[1]), f32(view[2]), f32(view[3])
     per_length, per_width = sharpness / half_length, sharpness / half_width
-    for c in range(WIDTH):
-        x, y = x0 + line.ahead[c] * cos - line.left[c] * sin, y0 + line.ahead[c] * sin + line.left[c] * cos
-        lit = unit((half_length - _from_middle(x * spacing)) * per_length + HALF)
-        lit *= unit((half_width - _from_middle(y * spacing)) * per_width + HALF)
-        lit *= strength * unit(f32(1.5) - line.ahead[c])
+    for at in lanes(WIDTH):
+        x, y = to_frame(line.ahead[at], line.left[at], view[2], -view[3])
+        lit = units((half_length - _from_middles((0.1 * view[0] + x) * spacing)) * per_length + HALF)
+        lit *= units((half_width - _from_middles((0.1 * view[1] + y) * spacing)) * per_width + HALF)
+        lit *= strength * units(1.5 - line.ahead[at])
         for channel in range(3):
-            line.rgb[channel, c] += lit
+            line.rgb[channel, at] += lit

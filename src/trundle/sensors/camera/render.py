@@ -9,11 +9,12 @@ import numpy as np
 from numpy import float32 as f32
 
 from trundle.core import records, threads
-from trundle.core.jit import borrow, device, kernel
+from trundle.core.jit import device, kernel
+from trundle.core.lanes import lanes, numbers
 from trundle.core.portable import Array
 from trundle.sensors.camera import ground, panels, scenery
 from trundle.sensors.camera.appearance import Appearance, noise_texture
-from trundle.sensors.camera.ground import HALF, ONE, Row, Scanline, Segment, unit
+from trundle.sensors.camera.ground import HALF, ONE, Row, Scanline, units
 from trundle.sensors.camera.lens import HEIGHT, WIDTH, View, camera_view
 from trundle.sensors.camera.panels import Panel
 from trundle.worlds.tracks.road import POSE, Course, Pose
@@ -26,7 +27,7 @@ class _Sensor(records.Record):
 
 _SPECKLES = 1 << 14
 _OPEN = f32(1e6)  # The depth of a pixel with no panel.
-_SCANLINE, _SENSOR, _ROW, _SEGMENT = map(records.dtype, (Scanline, _Sensor, Row, Segment))
+_SCANLINE, _SENSOR, _ROW = map(records.dtype, (Scanline, _Sensor, Row))
 _PROP, _PANEL = records.dtype(scenery.Prop), records.dtype(Panel)
 
 
@@ -48,10 +49,9 @@ def _render(first: int, stop: int, shots: tuple[Array, ...], texture: Array, spe
     cars, frames, courses, appearances, roads = shots
     line, sensor = np.zeros(1, _SCANLINE), np.zeros(1, _SENSOR)
     rows: Any = np.zeros(HEIGHT, _ROW)
-    segments: Any = np.zeros(roads.shape[1], _SEGMENT)
+    segments = np.zeros((ground.FIELDS, roads.shape[1]), f32)
     props: Any = np.zeros(scenery.MAX_PROPS, _PROP)
     upright: Any = np.zeros(panels.MAX_PANELS, _PANEL)
-    texture, speckles, out = borrow(texture), borrow(speckles), borrow(out)
     for index in range(first, stop):
         car: Pose = cars[index]
         course: Course = courses[index]
@@ -60,7 +60,7 @@ def _render(first: int, stop: int, shots: tuple[Array, ...], texture: Array, spe
         count = ground.gather_segments(segments, appearance, view, road, course.spacing)
         standing = panels.gather_walls(upright, appearance, view, road, course.spacing)
         standing += panels.gather_furniture(upright[standing:], appearance, view, road, course.spacing)
-        _paint_scene(rows, line[0], appearance, view, segments[:count], upright[:standing], texture)
+        _paint_scene(rows, line[0], appearance, view, segments, count, upright[:standing], texture)
         count = scenery.gather_props(props, appearance, view, road, course)
         scenery.paint_props(rows, appearance.lens, props[:count], texture)
         if appearance.gloss > 0.0:
@@ -75,7 +75,8 @@ def _paint_scene(
     line: Scanline,
     appearance: Appearance,
     view: View,
-    segments: Sequence[Segment],
+    segments: Array,
+    count: int,
     upright: Sequence[Panel],
     texture: Array,
 ) -> None:
@@ -83,7 +84,7 @@ def _paint_scene(
     for row in range(HEIGHT):
         ground.cast_rays(line, appearance.lens, row)
         if line.near < appearance.backdrop_range * 1.5:
-            ground.find_road(line, appearance.lens, segments)
+            ground.find_road(line, appearance.lens, segments, count)
             ground.paint_ground(line, appearance, view, texture)
         if line.far >= appearance.backdrop_range:
             scenery.paint_backdrop(line, appearance, texture)
@@ -159,13 +160,13 @@ def _expose(
             first = (bits >> np.uint64(40)) % np.uint64(_SPECKLES)
             gain, padded = appearance.gain[channel], sensor.padded[channel]
             vignette = appearance.vignette[channel] * f32(1e-4)
-            for c in range(WIDTH):
-                value = middle * padded[c + 2] + beside * (padded[c + 1] + padded[c + 3])
-                value += apart * (padded[c] + padded[c + 4])
-                aside = f32(np.int32(c)) - f32(WIDTH / 2)
-                value = value * gain * (ONE - vignette * (aside * aside + rise)) + veil
-                value += noise * speckles[first + np.uint64(c)]
-                sensor.levels[channel, c] = np.int32(unit(value) * f32(255.0) + HALF)
+            far_left, left, centre, right, far_right = padded, padded[1:], padded[2:], padded[3:], padded[4:]
+            grains = speckles[first:]
+            for at in lanes(WIDTH):
+                value = middle * centre[at] + beside * (left[at] + right[at]) + apart * (far_left[at] + far_right[at])
+                aside = numbers(at) - WIDTH / 2
+                value = value * (gain - gain * vignette * (aside * aside + rise)) + (veil + noise * grains[at])
+                sensor.levels[channel, at] = units(value) * 255 + HALF
         pixels = out[row]
         for c in range(WIDTH):
             for channel in range(3):

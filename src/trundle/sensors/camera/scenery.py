@@ -7,11 +7,13 @@ import numpy as np
 from numpy import float32 as f32
 
 from trundle.core import records
+from trundle.core.geometry import angle_of
 from trundle.core.jit import device
+from trundle.core.lanes import lanes, pick
 from trundle.core.portable import Array
 from trundle.core.rng import uniform
 from trundle.sensors.camera.appearance import TILE, Appearance
-from trundle.sensors.camera.ground import HALF, ONE, PER_LEVEL, SIGHT, Row, Scanline, texel, texel_index, unit
+from trundle.sensors.camera.ground import HALF, ONE, PER_LEVEL, SIGHT, Row, Scanline, texel, texel_index, unit, units
 from trundle.sensors.camera.lens import F32, HEIGHT, WIDTH, Lens, View, project, relative
 from trundle.worlds.tracks.road import Course
 
@@ -34,7 +36,7 @@ def trace_skyline(line: Scanline, appearance: Appearance, view: View, texture: A
     heading, shift = math.atan2(view[3], view[2]), f32(appearance.key % np.uint64(TILE))
     line.summit = -np.inf
     for c in range(WIDTH):
-        turns = (heading + math.atan((WIDTH / 2 - c) / appearance.lens.focal)) / math.tau + 1.0
+        turns = (heading + angle_of(np.float64(appearance.lens.focal), WIDTH / 2 - c)) / math.tau + 1.0
         line.bearing[c] = turns * TILE * appearance.backdrop_scale[0]
         ragged = appearance.skyline_ragged * texel(texture, line.bearing[c], shift)
         line.skyline[c] = appearance.skyline * (ONE + ragged)
@@ -45,11 +47,11 @@ def trace_skyline(line: Scanline, appearance: Appearance, view: View, texture: A
 def paint_backdrop(line: Scanline, appearance: Appearance, texture: Array) -> None:
     """Paint the sky and whatever is too far to move as the car does, over the far ground."""
     end, lamps = appearance.backdrop_range, appearance.lamps
-    for channel in range(3):
-        horizon, zenith, out = appearance.horizon[channel], appearance.zenith[channel], line.rgb[channel]
-        for c in range(WIDTH):
-            sky = horizon + (zenith - horizon) * unit(line.elevation[c] * f32(3.0))
-            out[c] = out[c] if line.ahead[c] < end else sky
+    for at in lanes(WIDTH):
+        height, beyond = units(line.elevation[at] * 3), line.ahead[at] >= end
+        for channel in range(3):
+            sky = appearance.horizon[channel] + (appearance.zenith[channel] - appearance.horizon[channel]) * height
+            line.rgb[channel, at] = pick(beyond, sky, line.rgb[channel, at])
     if min(line.elevation[0], line.elevation[WIDTH // 2], line.elevation[WIDTH - 1]) > line.summit + f32(0.05):
         return
     rise, shift = appearance.backdrop_scale[1] * f32(TILE), f32(appearance.key % np.uint64(TILE)) + f32(TILE)
@@ -58,17 +60,15 @@ def paint_backdrop(line: Scanline, appearance: Appearance, texture: Array) -> No
         line.texels[0, c], line.texels[1, c] = texel_index(across, up), texel_index(up + up, across + across)
     for c in range(WIDTH):
         line.noise[0, c], line.noise[1, c] = texture[line.texels[0, c]], texture[line.texels[1, c]]
-    for channel in range(3):
-        out, shades = line.rgb[channel], appearance.backdrop[:, channel]
-        first, second, third, fourth = shades[0], shades[1], shades[2], shades[3]
-        for c in range(WIDTH):
-            shade = (f32(line.noise[0, c]) * PER_LEVEL * f32(0.3) + HALF) * f32(3.99)
-            colour = first if shade < ONE else second
-            colour = colour if shade < f32(2.0) else third
-            colour = colour if shade < f32(3.0) else fourth
-            detail = f32(line.noise[1, c]) * PER_LEVEL
-            lit = f32(1.3) if detail > lamps else colour * (ONE + f32(0.25) * detail)
-            out[c] = lit if (line.ahead[c] >= end) & (line.elevation[c] < line.skyline[c]) else out[c]
+    shades = appearance.backdrop
+    for at in lanes(WIDTH):
+        shade, detail = (line.noise[0, at] * PER_LEVEL * 0.3 + HALF) * 3.99, line.noise[1, at] * PER_LEVEL
+        shows = (line.ahead[at] >= end) & (line.elevation[at] < line.skyline[at])
+        for channel in range(3):
+            lower = pick(shade < 1, shades[0, channel], shades[1, channel])
+            colour = pick(shade < 2, lower, pick(shade < 3, shades[2, channel], shades[3, channel]))
+            lit = pick(detail > lamps, 1.3, colour * (1 + 0.25 * detail))
+            line.rgb[channel, at] = pick(shows, lit, line.rgb[channel, at])
 
 
 @device

@@ -6,7 +6,7 @@ import numpy as np
 
 from trundle.core import rng
 from trundle.core.geometry import norm
-from trundle.core.jit import borrow, device, kernel
+from trundle.core.jit import device, kernel
 from trundle.core.portable import Array
 from trundle.robots.motion import place
 from trundle.tasks.follow import scene
@@ -125,7 +125,7 @@ def _plan(world: World, boxes: Array, route: Array, params: Params, costs: Array
 @kernel
 def plan(first: int, stop: int, slots: Array, pool: Layouts, rules: Array, shape: tuple[int, int], fine: Array) -> None:
     """Try once for a world in each of `slots`, whose state is blank but for its stream."""
-    boxes, routes, costs = borrow(pool.boxes), borrow(pool.route), np.empty(shape, np.uint8)
+    boxes, routes, costs = pool.boxes, pool.route, np.empty(shape, np.uint8)
     nodes = search.workspace(costs.size)
     for at in range(first, stop):
         fine[at] = _plan(pool.state[slots[at]], boxes[slots[at]], routes[slots[at]], rules[0], costs, nodes)

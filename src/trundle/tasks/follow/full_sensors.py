@@ -9,7 +9,8 @@ from trundle.control import rig as rigs
 from trundle.control.rig import Rig
 from trundle.core import records
 from trundle.core.geometry import norm, to_frame
-from trundle.core.jit import borrow, device, kernel, prefetch
+from trundle.core.jit import device, kernel, prefetch
+from trundle.core.lanes import local
 from trundle.core.layout import Layout, Part, vectors
 from trundle.core.portable import Array
 from trundle.robots.motion import Body
@@ -66,12 +67,10 @@ def read(
     obs: Array,
 ) -> None:
     """Write the `obs` of `worlds[first:stop]`. A `rig` adds its robot's noise."""
-    boxes, all_ranges, obs, fan, params = borrow(live.boxes), borrow(kit.ranges), borrow(obs), borrow(kit.fan), rules[0]
-    memories, odometries, lidar = borrow(kit.memories), borrow(kit.odometry), params.scanner
-    inverses, sectors = np.empty((2, lidar.beams), np.float32), np.empty(lidar.sectors, np.float32)
+    boxes, all_ranges, fan, params = live.boxes, kit.ranges, kit.fan, rules[0]
+    memories, odometries, lidar = kit.memories, kit.odometry, params.scanner
+    inverses, sectors = local((2, lidar.beams), np.float32), local(lidar.sectors, np.float32)
     yaw_cos, yaw_sin = math.cos(lidar.mount[2]), math.sin(lidar.mount[2])
-    if rig is not None:
-        scratch = rigs.make_scratch()
     for at in range(first, stop):
         index, later = worlds[at], worlds[min(at + 1, stop - 1)]
         prefetch(live.state, later, BUSY_BYTES)
@@ -85,7 +84,7 @@ def read(
         odometry[3], odometry[4] = follower.speed * scale[0], follower.turn_rate * scale[1]
         if rig is not None:
             state = rig.states[index]
-            rigs.sense(state, rig, follower, time, ranges, world.rng, scratch)
+            rigs.sense(state, rig, follower, time, ranges, world.rng)
             for axis in range(3):
                 odometry[axis] += state.noise.pose_error[axis]
             odometry[3], odometry[4] = state.odometry[3] * scale[0], state.odometry[4] * scale[1]
@@ -111,7 +110,7 @@ def _put(follower: Body, x: float, y: float, out: Array, at: int) -> None:
 @kernel
 def foresee(first: int, stop: int, worlds: Array, live: Layouts, rules: Array, obs: Array) -> None:
     """Write the `FORESIGHT` into the last columns of `obs`."""
-    routes, obs, params, at = borrow(live.route), borrow(obs), rules[0], obs.shape[1] - _FORESEEN
+    routes, params, at = live.route, rules[0], obs.shape[1] - _FORESEEN
     for index in worlds[first:stop]:
         world, route, out = live.state[index], routes[index], obs[index, at:]
         follower, leader, time = world.follower, world.leader, world.frame * params.frame_s

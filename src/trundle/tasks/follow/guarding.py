@@ -9,7 +9,7 @@ from trundle.control import rig as rigs
 from trundle.control.guard import horizon
 from trundle.control.rig import Rig
 from trundle.core.geometry import norm
-from trundle.core.jit import borrow, kernel
+from trundle.core.jit import kernel
 from trundle.core.portable import Array
 from trundle.robots import commands
 from trundle.robots.spec import to_command
@@ -43,8 +43,7 @@ def send(
     sensed: bool,
 ) -> None:
     """Unless the rig has `sensed` already, its guard gets a whole scan of its own, as on a robot."""
-    params, model, scratch, rig = rules[0], rig.models[0], rigs.make_scratch(), rigs.borrowed(rig)
-    boxes, actions, limits = borrow(live.boxes), borrow(actions), model.limits
+    params, model, boxes, limits = rules[0], rig.models[0], live.boxes, rig.models[0].limits
     inverses, ranges = np.empty((2, outline.SECTORS), np.float32), np.empty(outline.SECTORS, np.float32)
     period, leader_reach = params.frames[1] * params.frame_s, 0.5 * norm(params.leader.length, params.leader.width)
     for index in worlds[first:stop]:
@@ -64,5 +63,5 @@ def send(
                 world, boxes[index], grid, params, scene.centre(world), rig.beams, limits.max_range, inverses, ranges
             )
             rays.scan_border(world.border, body.x, body.y, inverses, ranges)
-            outline.look(state.outline, ranges, rig.slices, limits, scratch.nearest)
-        rigs.command(state, model, asked, period, scratch)
+            outline.look(state.outline, ranges, rig.sectors, limits)
+        rigs.command(state, model, asked, period)

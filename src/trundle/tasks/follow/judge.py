@@ -9,7 +9,9 @@ import numpy as np
 
 from trundle.core.geometry import norm
 from trundle.core.jit import device, inline, whole
+from trundle.core.lanes import WIDTH, smallest, spread
 from trundle.core.portable import Array
+from trundle.core.vectors import lanes_from
 from trundle.tasks.follow.state import Params, World
 
 SPACING = 0.1
@@ -29,11 +31,12 @@ def extend(world: World, trail: Array, length: float, cos: float, sin: float) ->
 
 @inline
 def _nearest(trail: Array, first: int, stop: int, x: float, y: float) -> float:
-    least = np.float32(1e18).view(np.int32)  # Squares order as their bits do, and only those vectorise.
-    for point in range(np.uint64(first), np.uint64(stop)):  # Unsigned indices let the loop vectorise.
-        dx, dy = trail[0, point] - np.float32(x), trail[1, point] - np.float32(y)
-        least = min(least, np.float32(dx * dx + dy * dy).view(np.int32))
-    return math.sqrt(np.int32(least).view(np.float32))
+    least = spread(1e18)
+    for point in range(first, stop, WIDTH):
+        at = lanes_from(point, stop)
+        dx, dy = trail[0, at] - x, trail[1, at] - y
+        least = np.minimum(least, dx * dx + dy * dy)
+    return math.sqrt(smallest(least))
 
 
 @device

@@ -7,7 +7,8 @@ import numpy as np
 
 from trundle.core import layout
 from trundle.core.geometry import norm, ray_segment, to_frame
-from trundle.core.jit import borrow, device, inline, kernel, prefetch
+from trundle.core.jit import device, inline, kernel, prefetch
+from trundle.core.lanes import WIDTH, lanes, local, numbers, pick, spread, total
 from trundle.core.layout import Layout, Part
 from trundle.core.portable import Array
 from trundle.sensors.rays import fan
@@ -15,8 +16,6 @@ from trundle.tasks.follow import scene
 from trundle.tasks.follow.config import FollowConfig
 from trundle.tasks.follow.state import BUSY_BYTES, Layouts, Params, World
 from trundle.worlds.occupancy import Grid
-
-_LANES = 8  # A fan is padded to whole vectors, which are quicker than a few beams left over.
 
 
 class Kit(NamedTuple):
@@ -29,7 +28,7 @@ class Kit(NamedTuple):
     edges: Array
     """A `fan` of the borders between the radar's sectors."""
     fan: Array
-    """The lidar's beams or the rays, padded."""
+    """The lidar's beams or the rays, padded to whole vectors."""
     beams: int
     """Of `fan`, before padding; 0 for the radar alone."""
 
@@ -49,7 +48,7 @@ def make_kit(config: FollowConfig, worlds: int) -> Kit:
         np.zeros((worlds, min(2 * appends, config.radar.history), 2)),
         np.zeros((worlds, appends * (config.sensors == "rays"), 4), np.float32),
         fan(np.linspace(-math.pi / 2, math.pi / 2, config.radar.sectors + 1)[1:-1]),
-        fan(np.pad(angles, (0, -len(angles) % _LANES))),
+        fan(np.pad(angles, (0, -len(angles) % WIDTH))),
         len(angles),
     )
 
@@ -104,17 +103,18 @@ def _record(world: World, history: Array, posts: Array, params: Params) -> None:
 @inline
 def _radar(world: World, history: Array, edges: Array, params: Params, out: Array) -> None:
     follower, scale = world.follower, 1.0 / params.zone.max_d
-    for sector in range(params.radar.sectors):
-        out[sector] = 2.0
+    for at in lanes(params.radar.sectors):
+        out[at] = 2.0
     for point in range(max(world.history_points - params.radar.points, 0), world.history_points):
         x, y = to_frame(history[point, 0] - follower.x, history[point, 1] - follower.y, follower.cos, follower.sin)
         if x >= 0.0:
-            sector = 0
-            for edge in range(edges.shape[1]):
-                sector += np.float32(y) * edges[0, edge] >= np.float32(x) * edges[1, edge]
+            passed = spread(0)
+            for at in lanes(edges.shape[1]):
+                passed += (y * edges[0, at] >= x * edges[1, at]) & (numbers(at) < edges.shape[1])
+            sector = np.uint64(total(passed))
             out[sector] = min(out[sector], np.float32(min((x * x + y * y) * scale**2, 1.0)))
-    for sector in range(params.radar.sectors):
-        out[sector] = np.sqrt(out[sector]) if out[sector] <= 1.0 else np.float32(0)
+    for at in lanes(params.radar.sectors):
+        out[at] = pick(out[at] <= 1.0, np.sqrt(out[at]), 0.0)
 
 
 @device
@@ -144,10 +144,9 @@ def _lidar(beams: Array, count: int, params: Params, ranges: Array, out: Array) 
                 share *= share <= ranges[beam] * scale + 1e-6
                 out[at], out[at + 1] = share * beams[0, beam], share * beams[1, beam]
         return
-    exact, marks, one = params.lidar_exact, np.float32(samples), np.float32(1)
-    for beam in range(count):
-        share = ranges[beam] * scale
-        out[beam] = min(share if exact else np.ceil(share * marks) / marks, one)
+    for at in lanes(count):
+        share = ranges[at] * scale
+        out[at] = np.minimum(share if params.lidar_exact else -np.floor(-share * samples) / samples, 1)
 
 
 @kernel
@@ -155,9 +154,9 @@ def read(
     first: int, stop: int, worlds: Array, live: Layouts, grid: Grid | None, rules: Array, kit: Kit, obs: Array
 ) -> None:
     """Write the `obs` of `worlds[first:stop]`: the radar, then the lidar or the rays."""
-    boxes, histories, posts, obs = borrow(live.boxes), borrow(kit.history), borrow(kit.posts), borrow(obs)
-    state, beams, edges, params = borrow(live.state), borrow(kit.fan), borrow(kit.edges), rules[0]
-    inverses, ranges = np.empty((2, beams.shape[1]), np.float32), np.empty(beams.shape[1], np.float32)
+    boxes, histories, posts = live.boxes, kit.history, kit.posts
+    state, beams, edges, params = live.state, kit.fan, kit.edges, rules[0]
+    inverses, ranges = local((2, beams.shape[1]), np.float32), local(beams.shape[1], np.float32)
     has_rays = posts.shape[1] > 0
     reach = params.rays.range if has_rays else params.lidar.range
     for at in range(first, stop):

@@ -9,6 +9,7 @@ import numpy as np
 
 from trundle.core.geometry import FAR, bounds, box_distance, norm, rectangle_meets_box, to_frame
 from trundle.core.jit import device, inline, kernel, whole
+from trundle.core.lanes import lanes, local
 from trundle.core.portable import Array
 from trundle.robots.motion import Body
 from trundle.robots.spec import RobotSpec
@@ -145,9 +146,9 @@ def sees_leader(world: World, boxes: Array, grid: Grid | None, params: Params) -
     """Whether the line between the robots' centres is free."""
     x, y, distance = world.follower.x, world.follower.y, world.distance + 1e-9
     cos, sin = (world.leader.x - x) / distance, (world.leader.y - y) / distance
-    room = np.zeros((6, 1), np.float32)
+    room = local((6, 1), np.float32)
     beam, inverses, ranges = room[:3], room[3:5], room[5]
-    beam[0, 0], ranges[0] = 1.0, distance
+    beam[0, 0], beam[1, 0], ranges[0] = 1.0, 0.0, distance
     rays.aim(beam, cos, sin, inverses)
     _scan_obstacles(
         world, boxes, grid, params, (x, y, math.atan2(sin, cos), cos, sin), beam, distance, inverses, ranges
@@ -174,8 +175,8 @@ def scan(
     ranges: Array,
 ) -> None:
     """Write how far each beam of a `rays.fan` goes. `inverses` is left as `rays.scan_border` needs it."""
-    for beam in range(len(ranges)):
-        ranges[beam] = reach
+    for at in lanes(len(ranges)):
+        ranges[at] = reach
     cos, sin, half_x, half_y = _leader_box(world, params)
     x, y = to_frame(world.leader.x - pose[0], world.leader.y - pose[1], cos, sin)
     cos, sin = to_frame(pose[3], pose[4], cos, sin)

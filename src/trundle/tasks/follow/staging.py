@@ -6,7 +6,7 @@ import numpy as np
 
 from trundle.core import rng
 from trundle.core.geometry import norm, segment_distance
-from trundle.core.jit import borrow, device, kernel, whole
+from trundle.core.jit import device, kernel, whole
 from trundle.core.portable import Array
 from trundle.robots.motion import place
 from trundle.tasks.follow import leader, scene
@@ -83,7 +83,7 @@ def _draw_mover(world: World, boxes: Array, grid: Grid | None, params: Params, m
 @kernel
 def stage(first: int, stop: int, slots: Array, pool: Layouts, grid: Grid | None, rules: Array, fine: Array) -> None:
     """For the `slots` that are `fine` so far, draw the leader's speeds and the movers, and say if it arrives."""
-    params, all_boxes, routes = rules[0], borrow(pool.boxes), borrow(pool.route)
+    params, all_boxes, routes = rules[0], pool.boxes, pool.route
     double, path = np.empty_like(pool.state[:1]), np.empty((math.ceil(params.time_limit / _SAMPLE_S) + 1, 3))
     for at in range(first, stop):
         if not fine[at]:

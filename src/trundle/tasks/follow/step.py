@@ -6,7 +6,7 @@ from trundle.control import rig as rigs
 from trundle.control.rig import Rig
 from trundle.core import rng
 from trundle.core.geometry import norm, to_frame
-from trundle.core.jit import borrow, device, inline, kernel, prefetch
+from trundle.core.jit import device, inline, kernel, prefetch
 from trundle.core.portable import Array
 from trundle.robots.motion import drive
 from trundle.robots.spec import to_command
@@ -160,8 +160,8 @@ def advance(
     outcomes: Array,
 ) -> None:
     """Take one step in `worlds[first:stop]`. With a `rig`, the commands have been sent; without, they act at once."""
-    all_boxes, routes, trails, params = borrow(live.boxes), borrow(live.route), borrow(trails), rules[0]
-    state, robot = borrow(live.state), params.robot
+    all_boxes, routes, params = live.boxes, live.route, rules[0]
+    state, robot = live.state, params.robot
     for at in range(first, stop):
         prefetch(state, worlds[min(at + 2, stop - 1)], BUSY_BYTES)
         index, later = worlds[at], worlds[min(at + 1, stop - 1)]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from trundle.core.geometry import box_distance, clip, to_frame, wrap
-from trundle.core.jit import borrow, device, kernel
+from trundle.core.jit import device, kernel
 from trundle.core.portable import Array
 from trundle.core.rng import integer, uniform
 from trundle.sensors.camera.appearance import Appearance
@@ -102,8 +102,6 @@ def _place_cones(car: CarState, road: Array, course: Course, params: Params) -> 
 def step(first: int, stop: int, packed: Array, batch: Batch, actions: Array, terms: Array, outcomes: Array) -> None:
     cars, roads, courses, appearances, commands, geometry, trails = batch
     params: Params = packed[0]
-    actions, roads, commands = borrow(actions), borrow(roads), borrow(commands)
-    geometry, trails = borrow(geometry), borrow(trails)
     for world in range(first, stop):
         if outcomes[world] != RUNNING:
             continue

@@ -85,8 +85,8 @@ class LaneSimulator(Simulator[LaneConfig]):
             self._pool_roads[slots], self._pool_courses[slots] = loops
 
     def _start(self, worlds: Array, ids: Array, keys: Array) -> None:
-        # A call of `_make` costs as much as a hundred worlds in it, so for a large batch the whole pool catches up.
-        slots = self.pool_slots(ids, self._make, ahead=self.pool_size if self.num_worlds > self.max_batch else 0)
+        # A call of `_make` costs as much as a hundred worlds in it, so each makes some for later.
+        slots = self.pool_slots(ids, self._make, ahead=16 * self.num_worlds)
         self.appearances[worlds] = self._pool_appearances[slots]
         if self._random:
             self.roads[worlds], self.courses[worlds] = self._pool_roads[slots], self._pool_courses[slots]

@@ -107,7 +107,8 @@ class NavigateSimulator(Simulator[C]):
                 if isinstance(self.crowds, Replays):
                     self.crowds.times[world] = course.walks_at
         else:
-            slots = self.pool_slots(ids, lambda slots, keys: self._make(slots, keys, ids))
+            ahead = min(self.num_worlds // 8, 32) if isinstance(self.maker, MapMaker) else 0
+            slots = self.pool_slots(ids, lambda slots, keys: self._make(slots, keys, ids), ahead)
             for held, pooled in zip(self._courses, self._pool, strict=True):
                 held[worlds] = pooled[slots]
         if self.crowds:
@@ -116,8 +117,8 @@ class NavigateSimulator(Simulator[C]):
         self._begin(worlds, keys)
 
     def _make(self, slots: Array, keys: Array, ids: Array) -> None:
-        id_in = dict(zip((ids % self.pool_size).tolist(), ids.tolist(), strict=True))
-        self.maker.fill(self._pool, slots, keys, np.array([id_in[slot] for slot in slots]))
+        first = self._oldest if self.split == "train" else ids.min()
+        self.maker.fill(self._pool, slots, keys, first + (slots - first) % self.pool_size)
 
     @classmethod
     def read_suite(cls, path: Path, config: Any) -> Suite:

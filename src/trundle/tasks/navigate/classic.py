@@ -7,8 +7,9 @@ import gymnasium
 import numpy as np
 
 from trundle.core import rng, threads
-from trundle.core.geometry import clip, norm, wrap
-from trundle.core.jit import borrow, device, kernel
+from trundle.core.geometry import clip, cos_sin, norm, wrap
+from trundle.core.jit import device, kernel, prefetch
+from trundle.core.lanes import lanes, pick, smallest, spread
 from trundle.core.layout import DRIVE, Layout, Part, Reflection, fan
 from trundle.core.portable import Array
 from trundle.core.records import array, one
@@ -73,15 +74,12 @@ def _observe(
     for row in range(ROWS - 1):
         for column in range(3):
             vector[row, column] = vector[row + 1, column]
-        older, newer = points[row], points[row + 1]
-        for beam in range(len(older)):
-            older[beam] = newer[beam]
+        for at in lanes(BEAMS):
+            points[row, at] = points[row + 1, at]
     miss, offset, gain = (0.0, 0.1, 0.9 / RANGE) if scaled else (-1.0, 0.0, 1.0)
     miss = offset + gain * RANGE if far else miss
-    newest = points[ROWS - 1]
-    for beam in range(len(newest)):
-        hit = np.float32(offset) + np.float32(gain) * ranges[beam]
-        newest[beam] = hit if ranges[beam] < np.float32(RANGE) else np.float32(miss)
+    for at in lanes(BEAMS):
+        points[ROWS - 1, at] = pick(ranges[at] < RANGE, offset + gain * ranges[at], miss)
     dx, dy = aim[0] - pose[0], aim[1] - pose[1]
     distance, bearing = min(norm(dx, dy), SPAN), wrap(math.atan2(dy, dx) - pose[2])
     if not signed:
@@ -99,7 +97,8 @@ def _fly(world: Flight, dt: float) -> None:
     swerve = -9.8 * math.tan(0.005 * world.control[1])
     slices = 4 * math.ceil(dt / 0.5)
     span, speed, heading = dt / slices, world.speed, world.heading
-    east, north = speed * math.cos(heading), speed * math.sin(heading)
+    cos, sin = cos_sin(heading)
+    east, north = speed * cos, speed * sin
     for index in range(1, slices + 1):
         new = max(speed + acceleration * span, _CRAWL)
         if abs(new - speed) > 1e-7:
@@ -109,7 +108,8 @@ def _fly(world: Flight, dt: float) -> None:
             heading += swerve * span / speed
         speed = new
         weight = speed * (1.0 if index == slices else 4.0 if index % 2 else 2.0)
-        east, north = east + weight * math.cos(heading), north + weight * math.sin(heading)
+        cos, sin = cos_sin(heading)
+        east, north = east + weight * cos, north + weight * sin
     world.x += east * span / 3.0
     world.y += north * span / 3.0
     world.driven += norm(east, north) * span / 3.0
@@ -155,11 +155,10 @@ def _sense(index: int, batch: Batch, scene: Scene, params: FlightParams, vector:
         facing = (world.x, world.y, math.cos(world.heading), math.sin(world.heading))
         episode.meet(world, batch.people[index], facing, (0.0, 0.0, CRASH_RANGE), 0.0)
     rays.scan(scene.grid, scene.shared, parts, (world.x, world.y, world.heading), scene.beams, RANGE, ranges)
-    # Floats that are not negative order as their bits do, and an integer minimum vectorises.
-    bits, least = ranges.view(np.int32), np.int32(0x7F000000)
-    for beam in range(BEAMS):
-        least = np.int32(min(least, bits[beam]))
-    world.gap = np.int32(least).view(np.float32) - CRASH_RANGE
+    least = spread(RANGE)
+    for at in lanes(BEAMS):
+        least = np.minimum(least, ranges[at])
+    world.gap = smallest(least) - CRASH_RANGE
     world.at = senses.track(path, world.at, world.x, world.y, params.lookahead)
     aim, pose = senses.ahead(path, world.at, params.lookahead), (world.x, world.y, world.heading)
     _observe(ranges, aim, pose, world.speed, params.signed, params.scaled, params.far, vector, points)
@@ -193,9 +192,13 @@ def _step(
     terms: Array,
     outcomes: Array,
 ) -> None:
-    params, (batch, scene) = rules[0], episode.borrowed(batch, scene)
-    actions, vectors, points = borrow(actions), borrow(vectors), borrow(points)
+    params = rules[0]
     for index in range(first, stop):
+        later = min(index + 1, stop - 1)
+        prefetch(batch.state, later, batch.state.itemsize)
+        prefetch(batch.courses, later, batch.courses.itemsize)
+        prefetch(batch.paths[later], 0, 64)
+        prefetch(points[later], 0, 4 * ROWS * BEAMS)
         if outcomes[index] != RUNNING:
             continue
         world, action, term = batch.state[index], actions[index], terms[index]

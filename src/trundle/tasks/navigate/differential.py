@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trundle.control import rig as rigs
-from trundle.control.rig import Rig, Scratch
+from trundle.control.rig import Rig
 from trundle.core import records, rng, threads
 from trundle.core.geometry import wrap
-from trundle.core.jit import borrow, device, kernel, whole
+from trundle.core.jit import device, kernel, prefetch, whole
+from trundle.core.lanes import lanes, smallest, spread
 from trundle.core.layout import DRIVE, Reflection
 from trundle.core.portable import Array
 from trundle.robots import motion
@@ -74,6 +75,7 @@ def _drive(
     count = _gather(scene.shared, world.x, world.y, params.sweep, near, 0)
     near = near[: _gather(parts[2 * len(people) :], world.x, world.y, params.sweep, near, count)]
     dt, apart, size = params.dt / params.slices, 0.0, (robot.half_length, robot.half_width, robot.radius)
+    by_wall = occupancy.clearance(scene.grid, world.x, world.y) <= params.sweep + 2.0 * scene.grid.resolution
     for index in range(params.slices):
         rigs.drive(state, robot, world, state.time + index * dt, dt)
         world.driven += abs(world.speed) * dt
@@ -86,23 +88,23 @@ def _drive(
                 return True
         if len(near) and shapes.overlaps(near, *body):
             return True
-        if scene.grid.room.size and occupancy.overlaps(scene.grid, *body):
+        if by_wall and occupancy.overlaps(scene.grid, *body):
             return True
     return False
 
 
 @device
-def _sense(index: int, batch: Batch, scene: Scene, params: DriveParams, kit: Kit, scratch: Scratch) -> None:
+def _sense(index: int, batch: Batch, scene: Scene, params: DriveParams, kit: Kit) -> None:
     """The policy is shown the moment at which its command will act."""
     world, course, ranges, shifted = batch.state[index], batch.courses[index], batch.ranges[index], kit.shifted[index]
     parts, path = batch.parts[index, : course.parts], batch.paths[index, : course.points]
     state, lidar = kit.rig.states[index], kit.rig.models[0].lidar
     rays.scan(scene.grid, scene.shared, parts, rigs.lidar_pose(world, lidar), scene.beams, lidar.max_range, ranges)
-    gap = 1e9
-    for beam in range(len(ranges)):
-        gap = min(gap, ranges[beam] - kit.senses.body[beam])
-    world.gap = gap
-    rigs.sense(state, kit.rig, world, world.steps * params.dt, ranges, world.rng, scratch)
+    gaps = spread(1e9)
+    for at in lanes(len(ranges)):
+        gaps = np.minimum(gaps, ranges[at] - kit.senses.body[at])
+    world.gap = smallest(gaps)
+    rigs.sense(state, kit.rig, world, world.steps * params.dt, ranges, world.rng)
     ahead, expected = state.forecast, state.expected
     pose, speeds = (expected[0], expected[1], expected[2]), (expected[3], expected[4])
     world.at = senses.track(path, world.at, pose[0], pose[1], params.lookahead)
@@ -110,9 +112,21 @@ def _sense(index: int, batch: Batch, scene: Scene, params: DriveParams, kit: Kit
     senses.observe(kit.senses, shifted, path, world.at, pose, speeds, world.action, kit.obs[index])
 
 
+@device
+def _fetch(index: int, batch: Batch, kit: Kit) -> None:
+    """Start to load a world, while the one before it is stepped."""
+    prefetch(batch.state, index, batch.state.itemsize)
+    prefetch(batch.courses, index, batch.courses.itemsize)
+    prefetch(kit.rig.states, index, kit.rig.states.itemsize)
+    prefetch(batch.paths[index], 0, 256)
+    prefetch(batch.parts[index], 0, min(batch.parts.strides[0], 2048))
+    prefetch(batch.ranges[index], 0, batch.ranges.strides[0])
+    prefetch(kit.obs[index], 0, kit.obs.strides[0])
+
+
 @kernel
 def _begin(worlds: Array, keys: Array, batch: Batch, scene: Scene, rules: Array, kit: Kit) -> None:
-    params, scratch = rules[0], rigs.make_scratch()
+    params = rules[0]
     for order, index in enumerate(worlds):
         world = batch.state[index]
         episode.begin(world, batch.courses[index], keys[order], params)
@@ -121,7 +135,7 @@ def _begin(worlds: Array, keys: Array, batch: Batch, scene: Scene, rules: Array,
         if len(kit.rig.models) > 1:
             state.model = rng.integer(world.rng, whole(0), len(kit.rig.models) - 1)
         rigs.begin(state, kit.rig.models[state.model], world, world.rng)
-        _sense(index, batch, scene, params, kit, scratch)
+        _sense(index, batch, scene, params, kit)
         episode.mark_trail(world, batch.trails[index])
 
 
@@ -137,21 +151,19 @@ def _step(
     terms: Array,
     outcomes: Array,
 ) -> None:
-    params, (batch, scene) = rules[0], episode.borrowed(batch, scene)
-    fixed = Senses(borrow(kit.senses.body), borrow(kit.senses.rays), borrow(kit.senses.ways), *kit.senses[3:])
-    actions, kit = borrow(actions), Kit(rigs.borrowed(kit.rig), fixed, borrow(kit.shifted), borrow(kit.obs))
-    near, scratch = np.empty((len(scene.shared) + batch.parts.shape[1], shapes.COLUMNS)), rigs.make_scratch()
+    params, near = rules[0], np.empty((len(scene.shared) + batch.parts.shape[1], shapes.COLUMNS))
     for index in range(first, stop):
+        _fetch(min(index + 1, stop - 1), batch, kit)
         if outcomes[index] != RUNNING:
             continue
         world, course, action, state = batch.state[index], batch.courses[index], actions[index], kit.rig.states[index]
         model, before = kit.rig.models[state.model], (world.x, world.y, world.heading)
-        terms[index].guard = rigs.command(state, model, to_command(action, model.robot), params.dt, scratch)
+        terms[index].guard = rigs.command(state, model, to_command(action, model.robot), params.dt)
         parts = batch.parts[index, : course.parts]
         crashed = _drive(world, state, model.robot, scene, parts, batch.people[index], near, params)
         world.heading = wrap(world.heading)
         episode.note_action(world, action, terms[index])
-        _sense(index, batch, scene, params, kit, scratch)
+        _sense(index, batch, scene, params, kit)
         path = batch.paths[index, : course.points]
         outcomes[index] = episode.finish_step(world, path, before[:2], crashed, params, terms[index])
         radius = 0.5 * (model.limits.reach + model.robot.half_width + model.robot.radius)

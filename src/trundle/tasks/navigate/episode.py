@@ -7,13 +7,12 @@ import numpy as np
 
 from trundle.core import rng
 from trundle.core.geometry import clip, norm
-from trundle.core.jit import borrow, device
+from trundle.core.jit import device
 from trundle.core.portable import Array
 from trundle.core.records import Record, array
 from trundle.robots.motion import Body
 from trundle.tasks.navigate.courses import CourseRecord
 from trundle.tasks.navigate.senses import ahead
-from trundle.worlds import occupancy
 from trundle.worlds.crowds import bodies
 from trundle.worlds.occupancy import Grid
 
@@ -197,15 +196,6 @@ class Batch(NamedTuple):
     """(worlds, TRAIL_POINTS, 2) places passed, at even steps."""
     ranges: Array
     """(worlds, beams) float32: the last scan as the robot got it, in metres. A miss is the full range."""
-
-
-@device
-def borrowed(batch: Batch, scene: Scene) -> tuple[Batch, Scene]:
-    """The same arrays without reference counts, which would cost as much as the step itself."""
-    state, courses, paths, parts, flows, people, trails, ranges = batch
-    held = borrow(courses), borrow(paths), borrow(parts), borrow(flows)
-    batch = Batch(borrow(state), *held, borrow(people), borrow(trails), borrow(ranges))
-    return batch, Scene(occupancy.borrowed(scene.grid), borrow(scene.shared), borrow(scene.beams))
 
 
 def make_batch(state: Array, courses: tuple[Array, Array, Array, Array], people: Array, beams: int) -> Batch:

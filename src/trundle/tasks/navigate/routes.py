@@ -1,5 +1,6 @@
 """Courses on a map: a global path, and clutter that it knows nothing of."""
 
+import collections
 import dataclasses
 import functools
 import math
@@ -8,7 +9,7 @@ from typing import get_args
 import cv2
 import numpy as np
 
-from trundle.core import rng
+from trundle.core import rng, threads
 from trundle.core.errors import UserError
 from trundle.core.jit import kernel
 from trundle.core.portable import Array
@@ -84,8 +85,17 @@ class MapMaker(Maker):
         return math.hypot(width, height) * self.grid.resolution
 
     def fill(self, courses: Courses, slots: Array, keys: Array, ids: Array) -> None:
-        for slot, stream, number in zip(slots, keys.copy()[:, None], ids, strict=True):
-            self.put(courses, slot, self.clutter(self._fixed or self._draw(stream, blind=number % 2 == 0), stream))
+        due = collections.deque(zip(slots, keys.copy()[:, None], ids, strict=True))
+
+        def make(first: int, stop: int) -> None:
+            while True:  # Routes differ a hundredfold in their cost, so each thread takes the next.
+                try:
+                    slot, stream, number = due.pop()
+                except IndexError:
+                    return
+                self.put(courses, slot, self.clutter(self._fixed or self._draw(stream, number % 2 == 0), stream))
+
+        threads.split(make, len(due), grain=1)
 
     def _draw(self, stream: Array, blind: bool) -> Course:
         start, goal = self.config.start or (math.nan, math.nan), self.config.goal or (math.nan, math.nan)

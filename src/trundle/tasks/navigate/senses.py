@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trundle.control.runs import directions, free_runs
-from trundle.core.geometry import angle_of, clip, norm, to_frame
+from trundle.core.geometry import clip, cos_sin, norm, to_frame
+from trundle.core.lanes import angles_of, lanes, local, pick, spread, truncate
 from trundle.core.layout import Layout, Part, fan, vectors
 from trundle.core.portable import Array, Numbers, portable
 from trundle.robots.spec import RobotSpec
@@ -30,7 +31,7 @@ f32 = np.float32
 _AT = _STATE.offsets()
 _NEAR = 0.4  # A gap of this many metres reads 0.5, so the input is most sensitive close to the body.
 _SHORT_RUN = 1.0  # A free run of this many metres reads 0.5.
-_FAR_GOAL = 5.0
+_FAR_GOAL, _NOWHERE = 5.0, 1e4
 
 
 @portable
@@ -84,6 +85,8 @@ class Senses(NamedTuple):
     """(2, beams) cosines and sines in the robot's frame."""
     ways: Array
     """The `runs.directions` of the sectors' middles."""
+    members: Array
+    """(most, sectors) int32: the beams of each sector, of which the last may be repeated."""
     origin: tuple[float, float]
     """The lidar's place in the robot's frame."""
     sectors: int
@@ -123,50 +126,53 @@ def make_senses(robot: RobotSpec, lidar: LidarSpec, lookahead: float) -> Senses:
     ways = directions(edge + (np.arange(lidar.sectors) + 0.5) * angle)
     rays, origin = directions(bearings), (float(lidar.mount[0]), float(lidar.mount[1]))
     limits = robot.half_width + robot.radius, lidar.max_range, lookahead, robot.max_speed, robot.max_turn
-    return Senses(lidar.within(robot), rays, ways, origin, lidar.sectors, angle, edge, *map(float, limits))
+    firsts = np.arange(lidar.sectors + 1) * lidar.beams // lidar.sectors
+    members = np.minimum(firsts[:-1] + np.arange(np.diff(firsts).max())[:, None], firsts[1:] - 1).astype(np.int32)
+    return Senses(
+        lidar.within(robot).astype(f32), rays, ways, members, origin, lidar.sectors, angle, edge, *map(float, limits)
+    )
 
 
 @portable
 def shift(senses: Senses, ranges: Array, pose: tuple[float, float, float], out: Array) -> None:
     """The same returns as the lidar would get from `pose`, which is x, y and heading in the robot's frame."""
-    beams, sectors, (origin_x, origin_y) = len(ranges), senses.sectors, senses.origin
-    cosines, sines, reach = senses.rays[0], senses.rays[1], f32(senses.max_range)
-    cos, sin = math.cos(pose[2]), math.sin(pose[2])
-    from_x = f32(origin_x - pose[0] - cos * origin_x + sin * origin_y)
-    from_y = f32(origin_y - pose[1] - sin * origin_x - cos * origin_y)
-    edge, per_turn = senses.first_edge + pose[2], math.tau * beams / (sectors * senses.sector_angle)
-    moved = np.empty((2, beams), f32)
-    for beam in range(beams):  # Apart from the loop below, this one vectorises.
-        x, y = from_x + ranges[beam] * cosines[beam], from_y + ranges[beam] * sines[beam]
-        turns = (angle_of(x, y) - edge) / math.tau
-        moved[0, beam] = (turns - np.floor(turns)) * per_turn + beams * (ranges[beam] >= reach - f32(1e-3))
-        moved[1, beam], out[beam] = np.sqrt(x * x + y * y), reach
+    beams, (origin_x, origin_y), reach, (cos, sin) = len(ranges), senses.origin, senses.max_range, cos_sin(pose[2])
+    from_x = origin_x - pose[0] - cos * origin_x + sin * origin_y
+    from_y = origin_y - pose[1] - sin * origin_x - cos * origin_y
+    edge, per_turn = senses.first_edge + pose[2], math.tau * beams / (senses.sectors * senses.sector_angle)
+    places, distances, nearest = local(beams, np.uint32), local(beams, f32), local(beams + 1, f32)
+    for at in lanes(beams):
+        x, y = from_x + ranges[at] * senses.rays[0, at], from_y + ranges[at] * senses.rays[1, at]
+        turns = (angles_of(x, y) - edge) / math.tau
+        place = np.minimum(truncate((turns - np.floor(turns)) * per_turn), beams)
+        places[at], distances[at], nearest[at] = (
+            pick(ranges[at] < reach - 1e-3, place, beams),
+            np.sqrt(x * x + y * y),
+            reach,
+        )
     for beam in range(beams):
-        new = np.uint32(moved[0, beam])
-        if new < beams:
-            out[new] = min(out[new], moved[1, beam])
+        nearest[places[beam]] = min(nearest[places[beam]], distances[beam])
+    for at in lanes(beams):
+        out[at] = nearest[at]
 
 
 @portable
 def _look(senses: Senses, ranges: Array, out: Array) -> None:
     """For each sector, how near its nearest return is; then for each, how far the body could drive that way."""
-    body, cosines, sines, (origin_x, origin_y) = senses.body, senses.rays[0], senses.rays[1], senses.origin
-    beams, sectors, reach = len(ranges), senses.sectors, senses.max_range
-    points, count, first = np.empty((2, sectors), f32), 0, 0
-    for sector in range(sectors):
-        gap, nearest, stop = 1e9, 0, (sector + 1) * beams // sectors
-        for beam in range(first, stop):
-            spare = ranges[beam] - body[beam]
-            gap, nearest = (spare, beam) if spare < gap else (gap, nearest)
-        out[sector], distance, first = _NEAR / (_NEAR + max(gap, 0.0)), ranges[nearest], stop
-        points[0, count], points[1, count] = (
-            origin_x + distance * cosines[nearest],
-            origin_y + distance * sines[nearest],
-        )
-        count += distance <= reach - 1e-3
-    runs = free_runs(points, count, senses.ways, senses.half_width, reach)
-    for sector in range(sectors):
-        out[sectors + sector] = _SHORT_RUN / (_SHORT_RUN + max(float(runs[sector]), 0.0))
+    sectors, reach, (origin_x, origin_y) = senses.sectors, senses.max_range, senses.origin
+    points, runs, cosines, sines = local((2, sectors), f32), out[sectors:], senses.rays[0], senses.rays[1]
+    for at in lanes(sectors):
+        gap, nearest = spread(1e9), senses.members[0, at]
+        for member in range(len(senses.members)):
+            beam = senses.members[member, at]
+            spare = ranges[beam] - senses.body[beam]
+            gap, nearest = np.minimum(gap, spare), pick(spare < gap, beam, nearest)
+        out[at], distance = _NEAR / (_NEAR + np.maximum(gap, 0.0)), ranges[nearest]
+        distance = pick(distance <= reach - 1e-3, distance, _NOWHERE)
+        points[0, at], points[1, at] = origin_x + distance * cosines[nearest], origin_y + distance * sines[nearest]
+    free_runs(points, sectors, senses.ways, senses.half_width, reach, runs)
+    for at in lanes(sectors):
+        runs[at] = _SHORT_RUN / (_SHORT_RUN + np.maximum(runs[at], 0.0))
 
 
 @portable
@@ -178,7 +184,7 @@ def observe(
     pose: tuple[float, float, float],
     speeds: tuple[float, float],
     last_action: Array,
-    out: Numbers,
+    out: Array,
 ) -> None:
     """Write the `layout`, up to any people and extra sensors, to `out`.
 
@@ -187,7 +193,7 @@ def observe(
     """
     _look(senses, ranges, out)
     first, (x, y, heading) = 2 * senses.sectors, pose
-    cos, sin = math.cos(heading), math.sin(heading)
+    cos, sin = cos_sin(heading)
     to_go = norm(path[-1, 0] - x, path[-1, 1] - y)
     for slot, distance in enumerate((senses.lookahead / 3.0, senses.lookahead)):
         aim_x, aim_y = ahead(path, at, distance)

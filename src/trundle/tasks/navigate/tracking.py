@@ -10,14 +10,14 @@ from trundle.control.dangers import Nearby
 from trundle.control.rig import Rig
 from trundle.core import records, rng, threads
 from trundle.core.geometry import compose, relative
-from trundle.core.jit import borrow, kernel
+from trundle.core.jit import kernel
 from trundle.core.portable import Array
 from trundle.core.records import Record, array
 from trundle.sensors import noise, rays
 from trundle.sensors.config import PeopleTracking
 from trundle.sensors.people import model, tracker
 from trundle.sensors.spec import LidarSpec
-from trundle.tasks.navigate import episode, people_senses
+from trundle.tasks.navigate import people_senses
 from trundle.tasks.navigate.episode import Batch, Scene
 
 _MOST_NOISE_M = 0.07  # Over the tracker's own on simulated legs, so that a policy keeps a margin for real ones.
@@ -44,7 +44,7 @@ class _Kit(NamedTuple):
 
 @kernel
 def _run_model(first: int, stop: int, worlds: Array, batch: Batch, scene: Scene, rig: Rig, kit: _Kit) -> None:
-    (batch, scene), lidar = episode.borrowed(batch, scene), rig.models[0].lidar
+    lidar = rig.models[0].lidar
     count, ranges = batch.people.shape[1], np.empty(batch.ranges.shape[1], np.float32)
     xs, ys, radii = np.empty(count), np.empty(count), np.empty(count)
     for index in worlds[first:stop]:
@@ -63,7 +63,7 @@ def _run_model(first: int, stop: int, worlds: Array, batch: Batch, scene: Scene,
 
 @kernel
 def _run_tracker(first: int, stop: int, worlds: Array, batch: Batch, scene: Scene, rig: Rig, kit: _Kit) -> None:
-    (batch, scene), lidar, beams = episode.borrowed(batch, scene), kit.scanners[0], kit.beams
+    lidar, beams = kit.scanners[0], kit.beams
     ranges, spacing = np.empty(lidar.beams, np.float32), (beams[2, -1] - beams[2, 0]) / (lidar.beams - 1)
     for index in worlds[first:stop]:
         world, state, errors = batch.state[index], kit.states[index], rig.states[index].noise
@@ -87,7 +87,6 @@ def _run_tracker(first: int, stop: int, worlds: Array, batch: Batch, scene: Scen
 def _observe(
     first: int, stop: int, worlds: Array, rig: Rig, states: Array, tracks: Array, poses: Array, out: Array
 ) -> None:
-    out = borrow(out)
     for index in worlds[first:stop]:
         robot, wheels = rig.states[index], states[index].wheels
         ahead, spec = rigs.outlook(robot)[0], rig.models[robot.model].robot

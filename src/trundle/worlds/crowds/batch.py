@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.core import records, rng, threads
-from trundle.core.jit import borrow, device, kernel, whole
+from trundle.core.jit import device, kernel, prefetch, whole
+from trundle.core.lanes import local
 from trundle.core.portable import Array
 from trundle.worlds import occupancy
 from trundle.worlds.crowds import bodies, floor, placing, walking
@@ -53,10 +54,22 @@ class _Arrays(NamedTuple):
 
 
 @device
-def _borrowed(grid: Grid, roadmap: Roadmap) -> tuple[Grid, Roadmap]:
-    region, first, beyond, gates, part = roadmap
-    roadmap = Roadmap(borrow(region), borrow(first), borrow(beyond), borrow(gates), borrow(part))
-    return occupancy.borrowed(grid), roadmap
+def _fetch(world: int, arrays: _Arrays, courses: Surroundings) -> None:
+    """Start to load a world's records."""
+    prefetch(arrays.people[world], 0, min(arrays.people.strides[0], 8192))
+    prefetch(arrays.states, world, arrays.states.itemsize)
+    prefetch(courses.parts[world], 0, min(courses.parts.strides[0], 4096))
+
+
+@device
+def _fetch_near(world: int, arrays: _Arrays, grid: Grid) -> None:
+    """Once those are there, start to load its people's ways and the floor under them."""
+    for index in range(arrays.states[world].slots):
+        person = arrays.people[world, index]
+        prefetch(arrays.ways[world, index], 3 * max(person.left - 1, 0), 1)
+        if grid.room.size:
+            row, column = occupancy.cell_at(grid, person.x, person.y)
+            prefetch(grid.clearance, row * grid.room.shape[1] + column, 1)
 
 
 @kernel
@@ -71,24 +84,20 @@ def _run(
     grid: Grid,
     roadmap: Roadmap,
 ) -> None:
-    """Populate `worlds` if there are `keys`, and else step them.
-
-    It is one flat kernel since Numba optimises a function anew in each caller, and in each of theirs.
-    """
-    rules, (grid, roadmap), space = (
-        arrays.rules[0],
-        _borrowed(grid, roadmap),
-        walking.make_scratch(arrays.ways.shape[1]),
-    )
-    scratch = walking.Scratch(borrow(space[0]), borrow(space[1]), borrow(space[2]), borrow(space[3]))
-    everyone, all_ways, all_parts = borrow(arrays.people), borrow(arrays.ways), borrow(courses.parts)
-    routes, shared, states = borrow(courses.routes), borrow(arrays.shared), borrow(arrays.states)
+    """Populate `worlds` if there are `keys`, and else step them. As two kernels it would compile twice."""
+    rules, places = arrays.rules[0], local((2, arrays.people.shape[1]), np.float32)
     moves = math.ceil(dt / walking.LONGEST_MOVE_S)
     for order in range(first, stop):
         world = worlds[order]
-        people, ways, state, parts = everyone[world], all_ways[world], states[world], all_parts[world]
-        around = Around(grid, shared, parts[2 * len(people) : courses.used[world]])
-        x, y, route = arrays.robots[world, 0], arrays.robots[world, 1], routes[world, : courses.points[world]]
+        _fetch(worlds[min(order + 2, stop - 1)], arrays, courses)
+        people, ways, state, parts = (
+            arrays.people[world],
+            arrays.ways[world],
+            arrays.states[world],
+            courses.parts[world],
+        )
+        around = Around(grid, arrays.shared, parts[2 * len(people) : courses.used[world]])
+        x, y, route = arrays.robots[world, 0], arrays.robots[world, 1], courses.routes[world, : courses.points[world]]
         if len(keys):
             placing.draw(state, rules, keys[order], x, y)
             placing.clear(people, state, rules, around, route)
@@ -101,17 +110,19 @@ def _run(
         if recount:
             state.due = _RECOUNT_S
             placing.bring(people, ways, state, rules, around, roadmap, front)
+        _fetch_near(worlds[min(order + 1, stop - 1)], arrays, grid)
         for _ in range(moves):
+            for index in range(state.slots):
+                walking.note_place(people[index], index, state, places)
             for index in range(state.slots):
                 if people[index].present and people[index].due <= 1e-9:
                     people[index].due += DECISION_S
                     hurry = walking.plan(people, index, ways[index], state, rules, around, roadmap)
-                    walking.decide(people, index, hurry, state, rules, around, scratch)
+                    walking.decide(people, index, hurry, state, rules, around, places)
             for index in range(state.slots):
                 if people[index].present:
                     walking.move(people[index], around, dt / moves)
         bodies.outline(people[: len(people) if len(keys) else state.slots], state.height, parts)
-    space[2][0] = 0.0  # Keeps the working space alive until here.
 
 
 class Crowds:

@@ -1,14 +1,15 @@
 """A crowd's step. A few times a second, each in their turn, people choose a velocity; in between they only move."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from trundle.core import rng
 from trundle.core.geometry import clip, norm
-from trundle.core.jit import device, inline
+from trundle.core.jit import device, inline, lowest_bit
+from trundle.core.lanes import lanes, local, numbers, pick, spread, total
 from trundle.core.portable import Array
+from trundle.core.vectors import bits
 from trundle.worlds.crowds import bodies, floor, orca, placing, social
 from trundle.worlds.crowds.floor import Around, Roadmap
 from trundle.worlds.crowds.state import DECISION_S, ORCA, CrowdState, Person, Rules
@@ -24,21 +25,17 @@ LONGEST_MOVE_S = 0.13
 """In a longer one, someone could step over a thin wall."""
 
 
-class Scratch(NamedTuple):
-    """One thread's working space."""
-
-    near: Array
-    """(NEIGHBOURS + 1, 6): each neighbour's place, the velocity relative to them, both radii, and the share of the
-    avoiding that falls to whoever is choosing."""
-    planes: Array
-    squares: Array
-    indices: Array
+X, Y, VX, VY, RADII, SHARE = range(6)
+"""The rows of a table of neighbours: their places, the velocities relative to them, both radii, and the share of the
+avoiding that falls to whoever is choosing."""
+_ABSENT = 1e6
 
 
-@device
-def make_scratch(people: int) -> Scratch:
-    near, planes = np.empty((NEIGHBOURS + 1, 6)), np.empty((NEIGHBOURS + 2, 3))
-    return Scratch(near, planes, np.empty(people + 1), np.empty(people + 1, np.int64))
+@inline
+def note_place(person: Person, index: int, state: CrowdState, places: Array) -> None:
+    """`places` is (2, people) float32 x and y from the robot."""
+    places[X, index] = person.x - state.robot[0] if person.present else _ABSENT
+    places[Y, index] = person.y - state.robot[1]
 
 
 @inline
@@ -99,43 +96,49 @@ def plan(
 
 
 @inline
-def _gather(people: Array, index: int, state: CrowdState, rules: Rules, scratch: Scratch) -> int:
-    """Fill `scratch.near`, and return its rows."""
-    person, (near, _, squares, indices), count = people[index], scratch, 0
-    for at in range(state.slots):
-        other = people[at]
-        squares[count], indices[count] = (other.x - person.x) ** 2 + (other.y - person.y) ** 2, at
-        count += (squares[count] < NEIGHBOUR_M**2) & other.present & (at != index)
-    while count > NEIGHBOURS:
-        farthest, most = 0, 0.0
-        for at in range(count):
-            farthest, most = (at, squares[at]) if squares[at] > most else (farthest, most)
-        count -= 1
-        squares[farthest], indices[farthest] = squares[count], indices[count]
-    for row in range(count):
-        other = people[indices[row]]
-        near[row, 0], near[row, 1] = other.x - person.x, other.y - person.y
-        near[row, 2], near[row, 3] = person.vx - other.vx, person.vy - other.vy
-        near[row, 4], near[row, 5] = person.radius + other.radius + _SPACE, 1.0 if other.pause > 0.0 else 0.5
-        if max(person.stalled, other.stalled) > 0.5:
-            near[row, 4] *= _SQUEEZE
-        if state.model != ORCA and (other.partner == index or person.partner == indices[row]):
-            near[row, 5] = 0.0  # Partners only keep from touching.
-    x, y = state.robot[0] - person.x, state.robot[1] - person.y
-    if person.sees and x * x + y * y < NEIGHBOUR_M**2:
-        near[count, 0], near[count, 1] = x, y
-        near[count, 2], near[count, 3] = person.vx - state.robot[2], person.vy - state.robot[3]
-        near[count, 4], near[count, 5] = person.radius + rules.robot_radius + _ROBOT_SPACE, 1.0
-        count += 1
-    return count
+def _find_nearest(places: Array, count: int, index: int, squares: Array, chosen: Array) -> int:
+    """List the neighbours of one of `count` people in `chosen`, and return how many."""
+    near = 0
+    for at in lanes(count):
+        x, y = places[X, at] - places[X, index], places[Y, at] - places[Y, index]
+        square, others = x * x + y * y, numbers(at)
+        found = bits((square < NEIGHBOUR_M**2) & (others < count) & ~(others == index))
+        while found:
+            lane, found = lowest_bit(found), found & (found - 1)
+            squares[near], chosen[near], near = square[lane], others[lane], near + 1
+    kept = 0
+    for candidate in range(near if near > NEIGHBOURS else 0):
+        nearer = spread(0)
+        for at in lanes(near):
+            nearer += (squares[at] < squares[candidate]) & (numbers(at) < near)
+        chosen[kept] = chosen[candidate]
+        kept += total(nearer) < NEIGHBOURS
+    return min(near, NEIGHBOURS)
 
 
 @inline
-def _choose(
-    person: Person, wish: tuple[float, float], model: int, around: Around, scratch: Scratch, count: int
-) -> None:
+def _gather(people: Array, index: int, chosen: Array, state: CrowdState, rules: Rules, near: Array) -> int:
+    """Fill the table `near` with the `chosen` people and perhaps the robot, and return how many it holds."""
+    person, count = people[index], len(chosen)
+    for row in range(count):
+        other = people[chosen[row]]
+        near[X, row], near[Y, row] = other.x - person.x, other.y - person.y
+        near[VX, row], near[VY, row] = person.vx - other.vx, person.vy - other.vy
+        squeeze = _SQUEEZE if max(person.stalled, other.stalled) > 0.5 else 1.0
+        near[RADII, row] = (person.radius + other.radius + _SPACE) * squeeze
+        paired = (state.model != ORCA) & ((other.partner == index) | (person.partner == chosen[row]))
+        near[SHARE, row] = 0.0 if paired else 1.0 if other.pause > 0.0 else 0.5  # Partners only keep from touching.
+    x, y = state.robot[0] - person.x, state.robot[1] - person.y
+    near[X, count], near[Y, count] = x, y
+    near[VX, count], near[VY, count] = person.vx - state.robot[2], person.vy - state.robot[3]
+    near[RADII, count], near[SHARE, count] = person.radius + rules.robot_radius + _ROBOT_SPACE, 1.0
+    return count + (person.sees & (x * x + y * y < NEIGHBOUR_M**2))
+
+
+@inline
+def _choose(person: Person, wish: tuple[float, float], model: int, around: Around, near: Array, count: int) -> None:
     """Set the velocity nearest to `wish` that keeps off the nearest wall, and off `count` neighbours."""
-    near, planes, top, walls, (vx, vy) = scratch.near, scratch.planes, _HURRY * person.pace, 0, wish
+    planes, top, walls, (vx, vy) = local((NEIGHBOURS + 2, 3), np.float64), _HURRY * person.pace, 0, wish
     if person.room < person.radius + top * _WALL_HORIZON_S:
         person.room, nx, ny = floor.room(around, person.x, person.y)
         length, spare = norm(nx, ny), person.room - person.radius
@@ -147,35 +150,43 @@ def _choose(
                 vx, vy = least * nx - along * ny, least * ny + along * nx
     if model == ORCA:
         for row in range(count):
-            x, y, closing_x, closing_y, radius = near[row, 0], near[row, 1], near[row, 2], near[row, 3], near[row, 4]
+            x, y, closing_x, closing_y, radius = (
+                near[X, row],
+                near[Y, row],
+                near[VX, row],
+                near[VY, row],
+                near[RADII, row],
+            )
             nx, ny, change = orca.escape(x, y, closing_x, closing_y, radius, _HORIZON_S, DECISION_S)
             planes[walls + row, 0], planes[walls + row, 1] = nx, ny
-            planes[walls + row, 2] = nx * person.vx + ny * person.vy + near[row, 5] * change
+            planes[walls + row, 2] = nx * person.vx + ny * person.vy + near[SHARE, row] * change
     else:
         ax, ay = (vx - person.vx) / social.RELAXATION_S, (vy - person.vy) / social.RELAXATION_S
+        for at in lanes(count):
+            push_x, push_y = social.push(near[X, at], near[Y, at], near[VX, at], near[VY, at])
+            felt = (near[SHARE, at] > 0.0) & (numbers(at) < count)
+            ax, ay = ax + total(pick(felt, push_x, 0.0)), ay + total(pick(felt, push_y, 0.0))
         touching = 0
         for row in range(count):
-            x, y, closing_x, closing_y = near[row, 0], near[row, 1], near[row, 2], near[row, 3]
+            x, y, closing_x, closing_y = near[X, row], near[Y, row], near[VX, row], near[VY, row]
             distance = norm(x, y) + 1e-9
-            if near[row, 5]:
-                push_x, push_y = social.push(x, y, closing_x, closing_y)
-                ax, ay = ax + push_x, ay + push_y
             # The force knows nothing of bodies, so a plane keeps them from closing their gap too quickly.
-            x, y, spare = x / distance, y / distance, distance - near[row, 4]
+            x, y, spare = x / distance, y / distance, distance - near[RADII, row]
             planes[walls + touching, 0], planes[walls + touching, 1] = -x, -y
-            change = (closing_x * x + closing_y * y - spare / _WALL_HORIZON_S) * max(near[row, 5], 0.5)
+            change = (closing_x * x + closing_y * y - spare / _WALL_HORIZON_S) * max(near[SHARE, row], 0.5)
             planes[walls + touching, 2] = change - x * person.vx - y * person.vy
             touching += spare < 1.0
         vx, vy, count = person.vx + ax * DECISION_S, person.vy + ay * DECISION_S, touching
     person.chosen_vx, person.chosen_vy = orca.choose(planes, walls + count, walls, (vx, vy), top)
 
 
-@inline
+@device
 def decide(
-    people: Array, index: int, hurry: float, state: CrowdState, rules: Rules, around: Around, scratch: Scratch
+    people: Array, index: int, hurry: float, state: CrowdState, rules: Rules, around: Around, places: Array
 ) -> None:
     """Choose someone's velocity, after `plan` has said how they `hurry`."""
-    person, vx, vy = people[index], 0.0, 0.0
+    person, vx, vy, near = people[index], 0.0, 0.0, local((6, NEIGHBOURS + 2), np.float32)
+    squares, chosen = local(state.slots, np.float32), local(state.slots, np.uint32)
     if person.partner >= 0:
         other = people[person.partner]
         vx, vy = _beside(person, other)
@@ -193,7 +204,8 @@ def decide(
     if person.pause > 0.0:
         person.chosen_vx = person.chosen_vy = 0.0
     else:
-        _choose(person, (vx, vy), state.model, around, scratch, _gather(people, index, state, rules, scratch))
+        count = _find_nearest(places, state.slots, index, squares, chosen)
+        _choose(person, (vx, vy), state.model, around, near, _gather(people, index, chosen[:count], state, rules, near))
 
 
 @inline

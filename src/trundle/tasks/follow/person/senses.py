@@ -16,6 +16,7 @@ from trundle.control.guard import gap
 from trundle.control.outline import EMPTY, SECTORS, Outline
 from trundle.control.runs import directions, free_runs
 from trundle.core.geometry import clip, compose, norm, to_frame
+from trundle.core.lanes import local
 from trundle.core.layout import Layout, Part, fan, vectors
 from trundle.core.portable import Numbers, portable
 from trundle.core.records import array
@@ -196,7 +197,8 @@ def observe(
     _gather(view, memory, tracks, frame, delay)
     _show_gaps(outline, robot, ahead, out)
     walls = dangers.find_walls(view, outline, ahead, delay)
-    runs = free_runs(walls[0], walls[1], _WAYS, robot.half_width + robot.radius, _FAR_M)
+    runs = local(_RUNS, np.float32)
+    free_runs(walls[0], walls[1], _WAYS, robot.half_width + robot.radius, _FAR_M, runs)
     for run in range(_RUNS):
         out[_AT.runs + run] = 1.0 / (1.0 + max(float(runs[run]), 0.0))
     dangers.try_ways(view, walls, robot, ahead[3:5], _HEADINGS, _SPEEDS, out, _AT.dangers)

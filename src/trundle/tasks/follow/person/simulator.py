@@ -68,7 +68,8 @@ class PersonSimulator(Simulator[PersonConfig]):
         )
         self.rig.models["outlined"] = True
         masked = int(np.count_nonzero(lidar.angles() > NARROWEST_FIELD / 2))
-        kept = (self.rig.slices.beam >= masked) & (self.rig.slices.beam < lidar.beams - masked)
+        slices = outline.slice_beams(lidar.bearings())
+        kept = (slices.beam >= masked) & (slices.beam < lidar.beams - masked)
         self.rules = records.one(
             Rules,
             **dict(config) | dict(config.person) | {"variety": variety},
@@ -80,7 +81,7 @@ class PersonSimulator(Simulator[PersonConfig]):
         )
         crowds = self.crowds
         held = self.state, crowds.people, crowds.states, crowds.robots, self._parts, self.ranges, self.obs
-        narrow = outline.Slices(*(part[kept] for part in self.rig.slices))
+        narrow = outline.by_sector(outline.Slices(*(part[kept] for part in slices)))
         self._arguments = Batch(*map(np.asarray, held)), step.Setup(self.rules, self.maker.grid, self.rig, narrow)
         needed = dataclasses.replace(lidar, field=min(lidar.field, NARROWEST_FIELD)) if config.variety else lidar
         following = Following(config.distance, config.patience, RANGES if config.variety else {})

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.control import rig as rigs
-from trundle.control.outline import Slices
+from trundle.control.outline import Sectors
 from trundle.control.rig import Rig
 from trundle.core import rng
 from trundle.core.geometry import clip, norm, to_frame, wrap
-from trundle.core.jit import borrow, device, kernel, whole
+from trundle.core.jit import device, kernel, whole
+from trundle.core.lanes import local
 from trundle.core.portable import Array
 from trundle.robots import motion
 from trundle.robots.spec import UNIT_SPREAD, RobotSpec
@@ -48,18 +49,8 @@ class Setup(NamedTuple):
     grid: Grid
     rig: Rig
     """With a model for each robot that an episode may draw."""
-    narrow: Slices
+    narrow: Sectors
     """For the guard of one with a blind back."""
-
-
-@device
-def _borrowed(batch: Batch, setup: Setup) -> tuple[Batch, Setup]:
-    state, people, crowds, robots, parts, ranges, obs = batch
-    batch = Batch(
-        borrow(state), borrow(people), borrow(crowds), borrow(robots), borrow(parts), borrow(ranges), borrow(obs)
-    )
-    narrow = rigs.borrowed(Rig(setup.rig.models, setup.rig.states, setup.rig.beams, setup.narrow)).slices
-    return batch, Setup(borrow(setup.rules), occupancy.borrowed(setup.grid), rigs.borrowed(setup.rig), narrow)
 
 
 @device
@@ -98,10 +89,10 @@ def _sight(world: World, people: Array) -> None:
 
 
 @device
-def _sense(index: int, batch: Batch, setup: Setup, scratch: rigs.Scratch, places: Array) -> None:
+def _sense(index: int, batch: Batch, setup: Setup, places: Array) -> None:
     world, ranges, rules, state = batch.state[index], batch.ranges[index], setup.rules[0], setup.rig.states[index]
     count, masked = batch.crowds[index].slots, rules.masked if state.model and world.shown.blind_back else 0
-    rig = Rig(setup.rig.models, setup.rig.states, setup.rig.beams, setup.narrow if masked else setup.rig.slices)
+    rig = Rig(setup.rig.models, setup.rig.states, setup.rig.beams, setup.narrow if masked else setup.rig.sectors)
     people, parts, model = batch.people[index], batch.parts[index], rig.models[state.model]
     scanner, reach, time = rigs.lidar_pose(world, model.lidar), model.lidar.max_range, world.steps * rules.dt
     rays.scan(setup.grid, parts[:0], parts[: 2 * count], scanner, rig.beams, reach, ranges)
@@ -111,7 +102,7 @@ def _sense(index: int, batch: Batch, setup: Setup, scratch: rigs.Scratch, places
     for row in range(count):
         xs[row], ys[row], radii[row] = people[row].x if people[row].present else 1e9, people[row].y, people[row].radius
     tracker.step(world.tracker, world.rng, rules.dt, xs, ys, radii, scanner, rig.beams, ranges, reach)
-    rigs.sense(state, rig, world, time, ranges, world.rng, scratch)
+    rigs.sense(state, rig, world, time, ranges, world.rng)
     _sight(world, people)
     world.distance = norm(people[0].x - world.x, people[0].y - world.y)
     world.unseen = 0.0 if world.tracker.seen[0] else world.unseen + rules.dt
@@ -183,14 +174,13 @@ def run(
     worlds: Array,
     keys: Array,
     actions: Array,
-    held: Batch,
-    common: Setup,
+    batch: Batch,
+    setup: Setup,
     terms: Array,
     ends: Array,
 ) -> None:
     """Begin episodes in `worlds` if there are `keys`, and else step them. As two kernels it would compile twice."""
-    (batch, setup), scratch, places = _borrowed(held, common), rigs.make_scratch(), np.empty((3, held.people.shape[1]))
-    rules, actions, crashed = setup.rules[0], borrow(actions), False
+    rules, places, crashed = setup.rules[0], local((3, batch.people.shape[1]), np.float64), False
     for order in range(first, stop):
         index = worlds[order]
         world, state, action, term = batch.state[index], setup.rig.states[index], actions[index], terms[index]
@@ -199,11 +189,11 @@ def run(
             _begin(index, keys[order], batch, setup)
         else:
             asked, last = senses.to_command(action, model.robot), world.shown.action
-            term.guard = rigs.command(state, model, asked, rules.dt, scratch)
+            term.guard = rigs.command(state, model, asked, rules.dt)
             crashed = _drive(world, state, model.robot, people, setup.grid, rules)
             term.jerk = (action[0] - last[0]) ** 2 + (action[1] - last[1]) ** 2
             world.turning += abs(action[1] - last[1])
             world.heading, world.steps, last[0], last[1] = wrap(world.heading), world.steps + 1, action[0], action[1]
-        _sense(index, batch, setup, scratch, places)
+        _sense(index, batch, setup, places)
         if not len(keys):
             ends[index] = _judge(world, people, model.robot, crashed, rules, term)

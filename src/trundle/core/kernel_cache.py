@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import gc
 import logging
 import os
 import zlib
@@ -16,6 +15,7 @@ from numba.core import caching, serialize
 from numba.core.compiler_lock import global_compiler_lock
 
 from trundle.core import sources
+from trundle.core.garbage import uncollected
 
 _PATIENCE_S = 120.0
 """For another process's compiler, which may have been suspended."""
@@ -78,9 +78,7 @@ def _turn(lock: Path) -> Iterator[None]:
         stack.enter_context(global_compiler_lock)  # First, or two threads could each hold what the other needs.
         with contextlib.suppress(OSError):
             stack.enter_context(_lock(lock))
-        if gc.isenabled():  # The compiler makes millions of objects, and hardly any garbage.
-            gc.disable()
-            stack.callback(gc.enable)
+        stack.enter_context(uncollected())
         yield
 
 

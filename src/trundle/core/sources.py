@@ -14,20 +14,21 @@ _TRUNDLE = Path(__file__).parents[1]
 def digest(path: Path) -> str:
     """Of `path` and all that it imports outside functions, directly or not."""
     files, total = [path] if path.is_file() else [], hashlib.sha256()
+    listed, package = set(files), _installed_package(path)
     for file in files:
-        if _is_library(file, path):  # Too large to follow, and changed only by installing it again.
+        # Another library is too large to follow, and is changed only by installing it again.
+        if _installed_package(file) not in (None, _TRUNDLE, package):
             total.update(str(file.stat().st_mtime_ns).encode())
             continue
         total.update(source := file.read_bytes())
-        files += [other for other in _imports(file, source) if other not in files]
+        files += [other for other in _imports(file, source) if other not in listed]
+        listed.update(_imports(file, source))
     return total.hexdigest()[:16]
 
 
 @functools.cache
-def _is_library(file: Path, user: Path) -> bool:
-    """Whether `file` is in an installed package other than trundle and that of `user`."""
-    package = next((part for part in (file, *file.parents) if part.parent.name.endswith("-packages")), None)
-    return package not in (None, _TRUNDLE, user, *user.parents)
+def _installed_package(file: Path) -> Path | None:
+    return next((part for part in (file, *file.parents) if part.parent.name.endswith("-packages")), None)
 
 
 @functools.cache

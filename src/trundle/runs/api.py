@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from trundle.core import threads as thread_setting
 from trundle.core.errors import UserError
 from trundle.core.files import check_output
+from trundle.core.garbage import uncollected
 from trundle.core.settings import Layer, describe, merge
 from trundle.runs.config import RunConfig, read_config
 from trundle.runs.folder import ADAPTED, RunFolder, locked
@@ -115,8 +116,9 @@ def _disk_checked(folder: RunFolder) -> Iterator[None]:
 def _train(
     config: RunConfig, folder: RunFolder, held: Inputs, threads: int | None, on_progress: Callable[["Progress"], None]
 ) -> None:
-    from trundle.runs.first_run import compiling_ahead
-    from trundle.runs.training import Interrupted, Training
+    with uncollected():
+        from trundle.runs.first_run import compiling_ahead
+        from trundle.runs.training import Interrupted, Training
 
     with thread_setting.using(threads), compiling_ahead(config.reading(held)):
         adaptation = None

@@ -107,6 +107,7 @@ def _recipe(task: Task) -> dict[str, Any]:
 def resolve(*layers: Layer, stored: bool = False) -> RunConfig:
     """The task's defaults and preset, then `layers`. A top-level `steps` is the chosen learner's.
 
+    A recipe's `own_world` table holds while the layers leave the preset's `env` as it is, rewards apart.
     A `stored` run takes no recipe: it holds every setting, or its migration gives it the newer ones.
     """
     given = merge(*layers)
@@ -120,7 +121,10 @@ def resolve(*layers: Layer, stored: bool = False) -> RunConfig:
     if isinstance(given.get("curriculum"), dict) and "start" in given["curriculum"]:  # Merging could not drop a ramp.
         for tuned in recipe, for_preset:
             tuned.get("curriculum", {}).pop("start", None)
+    own_world, changes = for_preset.pop("own_world", {}), given.get("env", {})
     stack: list[Layer] = [recipe, {"env": task.presets[preset]}, for_preset]
+    if isinstance(changes, dict) and changes.keys() <= {"weights", "terms"}:
+        stack.append(own_world)
     for layer in layers:
         stack.append({key: value for key, value in layer.items() if key != "steps"})
         if "steps" in layer and algo in ("ppo", "sac"):

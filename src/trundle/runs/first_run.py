@@ -28,11 +28,11 @@ def _compile_learner(config: RunConfig) -> None:
     learner_class(config)(gymnasium.make("Pendulum-v1"), own, NetConfig()).iterate()
 
 
-def _compile_step(config: RunConfig) -> None:
-    get_task(config.task).simulate(config.env, 1).compile_step()
+def _compile_simulator(config: RunConfig) -> None:
+    get_task(config.task).simulate(config.env, 1).compile_share()
 
 
-JOBS = {"learner": _compile_learner, "step": _compile_step}
+JOBS = {"simulator": _compile_simulator, "learner": _compile_learner}
 
 
 def start_helper(config: RunConfig, jobs: list[str]) -> "subprocess.Popen[bytes]":

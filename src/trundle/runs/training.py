@@ -15,6 +15,7 @@ import torch
 
 from trundle.core import threads
 from trundle.core.errors import UserError
+from trundle.core.garbage import uncollected
 from trundle.evaluate.episodes import run_episodes
 from trundle.learn.learner import Learner
 from trundle.learn.spaces import input_spaces, is_picture
@@ -106,6 +107,7 @@ def choose_device(config: RunConfig, observation_space: Any) -> str:
 class Training:
     """Building one checks the whole set-up and writes nothing."""
 
+    @uncollected()
     def __init__(self, config: RunConfig, folder: RunFolder, checkpoint: dict[str, Any] | None) -> None:
         self.config, self.folder = config, folder
         task = get_task(config.task)

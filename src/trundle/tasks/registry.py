@@ -7,6 +7,7 @@ import traceback
 from typing import Any
 
 from trundle.core.errors import UserError
+from trundle.core.garbage import uncollected
 
 GROUP = "trundle.tasks"
 """The entry points by which other packages add tasks: `NAME = "module:TASK"`."""
@@ -41,6 +42,7 @@ def load(name: str) -> Any:
     return resolve(name, location)
 
 
+@uncollected()
 def resolve(name: str, location: str) -> Any:
     """The part of task `name` that lies at "module:attribute"."""
     try:

@@ -187,8 +187,8 @@ class Simulator(ABC, Generic[C]):
         self.ended = (running & (self.outcome != RUNNING)).nonzero()[0]
         return np.einsum("wt,t->w", self._values, self._weights)
 
-    def compile_step(self) -> None:
-        """Step a new batch with no world running. That compiles the step's kernels, and none of the start's."""
+    def compile_share(self) -> None:
+        """Compile a helper process's share of a first run's kernels: those of a step with no world running."""
         self.outcome[:] = 1
         self._advance(np.zeros((self.num_worlds, *self.action_space.shape), np.float32))
 

@@ -48,3 +48,4 @@ def train_locally(
                 fill(None)  # So that it trains while the caller scores.
                 yield job, _DIED if isinstance(future.exception(), BrokenProcessPool) else future.result()
                 fill(more)
+        pools.close()  # Idle workers can leave in good order.

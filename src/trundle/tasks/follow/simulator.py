@@ -105,6 +105,10 @@ class FollowSimulator(Simulator[FollowConfig]):
         if self.config.foresight != "none":
             full_sensors.foresee(*share, self.rules, self._foreseen)
 
+    def compile_share(self) -> None:
+        """The sensors', since the step has most of its functions in common with the start."""
+        self._sense(0, 0, np.zeros(0, np.intp))
+
     def _read_extras(self) -> None:
         if self._extras and self.config.sensors == "full":
             values = extras.read(

@@ -105,7 +105,7 @@ def main() -> None:
         "Willow with 20 people, steps/s": lambda: simulator(both, "Navigate", 2048, **willow, people=20),
         "The camera, frames/s": lambda: simulator(both, "Lane", 64, observation="pixels"),
         "Training from pixels, steps/s": lambda: [list(map(pixels, both)) for _ in range(3)],
-        "Compiling for a first `follow` run, s": lambda: [list(map(compiling, both)) for _ in range(2)],
+        "Compiling for a first `follow` run, s": lambda: [list(map(compiling, both)) for _ in range(3)],
         "`follow` to 95% on validation, s": lambda: [[to_95(source, seed) for source in both] for seed in range(5)],
     }
     print("| Work | The other | This one | Ratio |\n|---|---|---|---|")

@@ -1,16 +1,20 @@
 import json
 
+import cv2
+import numpy as np
 import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import trundle
 from trundle.bench import peers, timing
+from trundle.bench.irsim import irsim_steps, scene_like
 from trundle.bench.learners import FreeEnv, passes
 from trundle.cli.bench import summary
 from trundle.core import threads
 from trundle.learn.ppo.config import PPOConfig
 from trundle.learn.sac.config import SACConfig
+from trundle.tasks.envs import make_batch
 
 
 def test_a_race_leaves_out_the_first_call_and_a_bad_turn(monkeypatch):
@@ -51,18 +55,38 @@ def test_every_part_is_reported(cli):
     assert "2,048 worlds through make_vec" in summary(result) and "GFLOP/s" in summary(result)
 
 
-@pytest.mark.parametrize(("task", "beams", "obstacles"), [("follow", 21, 37), ("navigate", 128, 4)])
-def test_irsim_moves_and_senses_in_our_scenes(task, beams, obstacles, monkeypatch):
+def irsim_like(monkeypatch, task, preset, **settings):
     irsim = pytest.importorskip("irsim")
-    from trundle.bench.simulators import irsim_scene, irsim_steps
-
+    simulator = make_batch(1, task, preset, "rgb_array", "validation", **settings).simulator
+    simulator.reseed(0)
+    simulator.start()
     make, made = irsim.make, []
     monkeypatch.setattr(irsim, "make", lambda *args, **kwargs: made.append(make(*args, **kwargs)) or made[0])
-    step = irsim_steps(irsim_scene(task))
-    before = made[0].robot.state.copy()
+    return simulator, irsim_steps(scene_like(task, preset, simulator)), made[0]
+
+
+@pytest.mark.parametrize(
+    ("task", "preset", "beams", "obstacles"), [("follow", "paper-a", 21, 37), ("navigate", "classic", 128, 4)]
+)
+def test_irsim_moves_and_senses_in_our_scenes(task, preset, beams, obstacles, monkeypatch):
+    _, step, theirs = irsim_like(monkeypatch, task, preset)
+    before = theirs.robot.state.copy()
     assert step() == 1
-    assert (made[0].robot.state != before).any()
-    assert (len(made[0].get_lidar_scan()["ranges"]), len(made[0].obstacle_list)) == (beams, obstacles)
+    assert (theirs.robot.state != before).any()
+    assert (len(theirs.get_lidar_scan()["ranges"]), len(theirs.obstacle_list)) == (beams, obstacles)
+
+
+def test_irsim_gets_our_map_and_people(monkeypatch, tmp_path):
+    plan = np.full((80, 120), 255, np.uint8)
+    plan[:50, 40:44] = plan[60:, 70:100] = 0
+    cv2.imwrite(str(tmp_path / "plan.png"), plan)
+    ends = {"start": (5.5, 5.0, 0.0), "goal": (2.0, 2.0), "map": str(tmp_path / "plan.png"), "pixel_m": 0.1}
+    ours, step, theirs = irsim_like(monkeypatch, "navigate", "turtlebot4", people=2, clutter=0, **ends)
+    walkers = [thing for thing in theirs.obstacle_list if thing.kinematics == "omni"]
+    before = [walker.state.copy() for walker in walkers]
+    step()
+    assert len(walkers) == 2 and all((walker.state != was).any() for walker, was in zip(walkers, before, strict=True))
+    assert np.median(np.abs(theirs.get_lidar_scan()["ranges"] - ours.batch.ranges[0])[:20]) < 0.15
 
 
 def test_stable_baselines_does_the_work_that_is_counted(monkeypatch):

@@ -8,7 +8,7 @@ from trundle.core.jit import kernel
 from trundle.learn.models import products
 
 linear, multiply = kernel(products.linear.py_func), kernel(products.multiply.py_func)
-SHAPES = st.tuples(st.integers(1, 40), st.integers(1, 70), st.sampled_from([1, 5, 16, 64, 70, 192]))
+SHAPES = st.tuples(st.integers(1, 40), st.integers(1, 70), st.sampled_from([1, 2, 5, 16, 30, 64, 65, 70, 120, 192]))
 
 
 def arrays(*shapes):

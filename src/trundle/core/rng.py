@@ -14,6 +14,7 @@ STREAM = ("rng", np.uint64, (1,))
 """The field to put in a world's dtype."""
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_NO_KEY = np.zeros(1, np.uint64)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
@@ -25,17 +26,24 @@ def _scramble(bits: np.uint64) -> np.uint64:
 
 
 @kernel
-def _scramble_each(bits: Array) -> None:
-    for at in range(len(bits)):
-        bits[at] = _scramble(bits[at])
+def _mix_in(mixed: Array, part: Array) -> None:
+    """Into `part`. `mixed` is one key or as many."""
+    for at in range(len(part)):
+        part[at] = _scramble((mixed[min(at, len(mixed) - 1)] + _GOLDEN) ^ part[at])
 
 
-def keys(*parts: int | Array) -> Array:
-    """uint64 seeds for streams, unrelated for any two different tuples of non-negative `parts`, which broadcast."""
-    mixed = np.zeros(1, np.uint64)
+def keys(*parts: int | Array, root: Array = _NO_KEY) -> Array:
+    """uint64 seeds for streams, unrelated for any two different tuples of non-negative `parts`, which broadcast.
+
+    `keys(c, root=keys(a, b))` is `keys(a, b, c)`.
+    """
+    mixed = root
     for part in parts:
-        mixed = np.bitwise_xor(mixed + _GOLDEN, np.asarray(part).astype(np.uint64), order="C")
-        _scramble_each(mixed.ravel())
+        part = np.array(part, ndmin=1).astype(np.uint64, order="C")
+        if mixed.shape != (1,):
+            mixed, part = (np.array(each, order="C") for each in np.broadcast_arrays(mixed, part))
+        _mix_in(mixed.ravel(), part.ravel())
+        mixed = part
     return mixed
 
 

@@ -138,14 +138,17 @@ def aim(beams: Array, cos: float, sin: float, inverses: Array) -> None:
 
 
 @inline
+def _meet_box(inverse_x: Any, inverse_y: Any, x: float, y: float, half_x: float, half_y: float) -> Any:
+    along_x, slack_x, along_y, slack_y = x * inverse_x, half_x * abs(inverse_x), y * inverse_y, half_y * abs(inverse_y)
+    enter = np.maximum(np.maximum(along_x - slack_x, along_y - slack_y), 0)
+    return pick(enter <= np.minimum(along_x + slack_x, along_y + slack_y), enter, FAR)
+
+
+@inline
 def scan_box(inverses: Array, x: float, y: float, half_x: float, half_y: float, ranges: Array) -> None:
     """After `aim`, against an upright box at (x, y) from the sensor."""
     for at in lanes(len(ranges)):
-        along_x, slack_x = x * inverses[0, at], half_x * abs(inverses[0, at])
-        along_y, slack_y = y * inverses[1, at], half_y * abs(inverses[1, at])
-        enter = np.maximum(np.maximum(along_x - slack_x, along_y - slack_y), 0)
-        leave = np.minimum(along_x + slack_x, along_y + slack_y)
-        ranges[at] = np.minimum(ranges[at], pick(enter <= leave, enter, FAR))
+        ranges[at] = np.minimum(ranges[at], _meet_box(inverses[0, at], inverses[1, at], x, y, half_x, half_y))
 
 
 @inline
@@ -155,10 +158,18 @@ def scan_boxes(boxes: Array, count: int, x: float, y: float, inverses: Array, re
         near, stop = 0, min(first + 56, count)  # A bit for each box: a branch for each would often be mispredicted.
         for box in range(first, stop, WIDTH):
             near |= bits(upright.gaps(boxes, lanes_from(box, stop), x, y) < reach) << (box - first)
-        near &= (1 << (stop - first)) - 1
-        while near:
-            one, near = np.uint64(first + lowest_bit(near)), near & (near - 1)
-            scan_box(inverses, boxes[0, one] - f32(x), boxes[1, one] - f32(y), boxes[2, one], boxes[3, one], ranges)
+        for at in lanes(len(ranges)):
+            left, least, inverse_x, inverse_y = (
+                near & ((1 << (stop - first)) - 1),
+                ranges[at],
+                inverses[0, at],
+                inverses[1, at],
+            )
+            while left:
+                one, left = np.uint64(first + lowest_bit(left)), left & (left - 1)
+                dx, dy = boxes[0, one] - f32(x), boxes[1, one] - f32(y)
+                least = np.minimum(least, _meet_box(inverse_x, inverse_y, dx, dy, boxes[2, one], boxes[3, one]))
+            ranges[at] = least
 
 
 @inline

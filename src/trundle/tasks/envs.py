@@ -146,17 +146,17 @@ class BatchEnv(VectorEnv[Any, Any, Any]):
         return take(simulator.obs), reward, terminated, truncated, info
 
     def _ending_info(self, ended: Array, mask: Array) -> dict[str, Any]:
-        codes = self.simulator.outcome * mask
-        success = codes == 1 + self.simulator.outcomes.index("success")
+        names, codes = np.empty(self.num_envs, object), self.simulator.outcome * mask
+        names[ended], success = self._names[codes[ended]], codes == 1 + self.simulator.outcomes.index("success")
         info = {
-            "outcome": self._names[codes],
+            "outcome": names,
             "_outcome": mask,
             "is_success": success,
             "_is_success": mask.copy(),
         }
         if self._mode is not AutoresetMode.SAME_STEP:
             return info
-        final = np.full(self.num_envs, None, object)
+        final = np.empty(self.num_envs, object)
         for world, obs in zip(ended, _rows(take(self.simulator.obs, ended)), strict=True):
             final[world] = obs
         return {"final_obs": final, "_final_obs": mask.copy(), "final_info": info, "_final_info": mask.copy()}

@@ -9,6 +9,7 @@ import numpy as np
 
 from trundle.core import rng
 from trundle.core.errors import UserError, unknown
+from trundle.core.jit import kernel
 from trundle.core.portable import Array
 from trundle.core.records import fields
 from trundle.tasks.protocols import check_complete
@@ -19,6 +20,29 @@ C = TypeVar("C", bound=TaskConfig)
 
 RUNNING = 0
 _WORLD, _EPISODE, _DRAW = range(3)  # What a random key is for.
+
+
+@kernel
+def _tally(
+    values: Array,
+    weights: Array,
+    ran: Array,
+    outcome: Array,
+    totals: Array,
+    length: Array,
+    rewards: Array,
+    ended: Array,
+) -> int:
+    """After a step, add its terms to the `totals`, write the `rewards`, and list and count the worlds that `ended`."""
+    count = 0
+    for world in range(len(values)):
+        reward = np.float32(0)
+        for term in range(len(weights)):
+            totals[world, term] += values[world, term]
+            reward += values[world, term] * weights[term]
+        rewards[world], length[world], ended[count] = reward, length[world] + ran[world], world
+        count += ran[world] & (outcome[world] != RUNNING)
+    return count
 
 
 class Simulator(ABC, Generic[C]):
@@ -132,14 +156,14 @@ class Simulator(ABC, Generic[C]):
         return slots
 
     def _keys(self, purpose: int, numbers: Array) -> Array:
-        return rng.keys(self._roots[purpose], numbers)
+        return rng.keys(numbers, root=self._roots[purpose])
 
     def reseed(self, seed: int) -> None:
         """Start the numbering of episodes afresh, in another seed's worlds."""
         if not 0 <= seed < 2**63:
             raise UserError(f"The seed cannot be {seed}; give a whole number from 0 to 2**63 - 1.")
         self.seed = seed
-        self._roots = rng.keys(seed, get_args(Split).index(self.split), np.arange(3))
+        self._roots = rng.keys(rng.keys(seed, get_args(Split).index(self.split), np.arange(3)))[:, None]
         self._counts[:] = 0
         self._pool_ids[:] = -1
 
@@ -181,11 +205,11 @@ class Simulator(ABC, Generic[C]):
         self._advance(self._clip(actions))
         for column, term in enumerate(self._own_terms, -len(self._own_terms)):
             self._values[:, column] = compute_term(term, self.state) * running
-        self._totals += self._values
-        self.length += running
         self._counts[0] += self.num_worlds
-        self.ended = (running & (self.outcome != RUNNING)).nonzero()[0]
-        return np.einsum("wt,t->w", self._values, self._weights)
+        rewards, ended = np.empty(self.num_worlds, np.float32), np.empty(self.num_worlds, np.intp)
+        count = _tally(self._values, self._weights, running, self.outcome, self._totals, self.length, rewards, ended)
+        self.ended = ended[:count]
+        return rewards
 
     def compile_share(self) -> None:
         """Compile a helper process's share of a first run's kernels: those of a step with no world running."""

@@ -30,6 +30,12 @@ _DEEPEST = 1024
 """Rows of a panel. A longer one would not stay in the cache."""
 
 _VECTOR = ir.VectorType(ir.FloatType(), _LANES)
+_SWAPS = {
+    1: ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+    2: ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
+    4: ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+}
+"""To transpose: for rows so far apart, the two shuffles that replace them. Each is one instruction."""
 NO_FLOOR = np.float32(-np.inf)
 
 intrinsic: Any = extending.intrinsic  # Its own annotation keeps the typing context, which callers do not pass.
@@ -48,7 +54,7 @@ def _locator(context: Any, builder: Any, kind: Any, value: Any) -> Callable[...,
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), _LANES)(order))
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(order))
 
 
 def _splat(builder: Any, number: Any) -> Any:
@@ -86,21 +92,19 @@ def _tile(typing: Any, left: Any, panel: Any, out: Any, row: Any, column: Any, d
 
 @intrinsic
 def _transpose(typing: Any, matrix: Any, panel: Any, row: Any, column: Any, offset: Any) -> Any:
-    """panel[column:, offset:] = matrix[row:, column:].T, for a square of `_LANES`."""
+    """panel[column:, offset:] = matrix[row:, column:].T, for a square of 8."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         matrix, panel = (_locator(context, builder, signature.args[at], arguments[at]) for at in range(2))
         row, column, offset = arguments[2:]
-        half = _LANES // 2
-        vectors = [builder.load(matrix(builder.add(row, row.type(at)), column), align=4) for at in range(_LANES)]
-        for _ in range(4):  # Each riffle turns the eight bits of (row, lane) round by one.
-            vectors = [
-                _shuffle(builder, first, second, [start + lane // 2 + lane % 2 * _LANES for lane in range(_LANES)])
-                for first, second in zip(vectors[:half], vectors[half:], strict=True)
-                for start in (0, half)
-            ]
-        for at, vector in enumerate(vectors):
-            builder.store(vector, panel(builder.add(column, column.type(at)), offset), align=4)
+        short = ir.VectorType(ir.FloatType(), 8)
+        vectors = [builder.load(matrix(builder.add(row, row.type(at)), column, to=short), align=4) for at in range(8)]
+        for apart, orders in _SWAPS.items():
+            for first in (at for at in range(8) if not at & apart):
+                pair = vectors[first], vectors[first + apart]
+                vectors[first], vectors[first + apart] = (_shuffle(builder, *pair, order) for order in orders)
+        for at, vector in zip((0, 2, 1, 3, 4, 6, 5, 7), vectors, strict=True):
+            builder.store(vector, panel(builder.add(column, column.type(at)), offset, to=short), align=4)
         return context.get_dummy_value()
 
     return numba.void(matrix, panel, numba.intp, numba.intp, numba.intp), generate
@@ -160,8 +164,8 @@ def multiply(left: Array, right: Array, out: Array) -> Array:
     for column in range(0, columns, _COLUMNS):
         column = min(column, columns - _COLUMNS)
         for step in range(depth):
-            for offset in range(_COLUMNS):
-                panel[step, offset] = right[step, np.uint64(column + offset)]  # Unsigned, so that it vectorises.
+            for offset in range(0, _COLUMNS, WIDTH):
+                panel[step, block(offset)] = right[step, block(column + offset)]
         for row in range(0, rows, _ROWS):
             _tile(left, panel, out, min(row, rows - _ROWS), column, depth, NO_FLOOR)
     return out
@@ -180,11 +184,11 @@ def linear(inputs: Array, matrix: Array, bias: Array, floor: Any, out: Array) ->
             for unit in range(columns):
                 out[row, unit] = max(out[row, unit] + bias[unit], floor)
         return
-    panel, whole = _new_panel(depth), depth - depth % _LANES
+    panel, whole = _new_panel(depth), depth - depth % 8
     for column in range(0, columns, _COLUMNS):
         column = min(column, columns - _COLUMNS)
-        for offset in range(0, _COLUMNS, _LANES):
-            for step in range(0, whole, _LANES):
+        for offset in range(0, _COLUMNS, 8):
+            for step in range(0, whole, 8):
                 _transpose(matrix, panel, column + offset, step, offset)
         for offset in range(_COLUMNS):
             for step in range(whole, depth):

@@ -8,6 +8,7 @@ import numpy as np
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from trundle.core.jit import device, kernel
+from trundle.core.lanes import lanes
 from trundle.core.portable import Array
 from trundle.core.threads import split
 from trundle.learn.adam import Adam
@@ -164,6 +165,15 @@ def _actor_gradient(
 
 
 @kernel
+def _add_up(shares: Array, whole: Array) -> None:
+    for at in lanes(len(whole)):
+        total = shares[0, at]
+        for share in range(1, len(shares)):
+            total += shares[share, at]
+        whole[at] = total
+
+
+@kernel
 def _polyak_update(target: Array, source: Array, tau: Any) -> None:
     for index in range(len(target)):
         target[index] += tau * (source[index] - target[index])
@@ -211,14 +221,14 @@ class FusedEngine:
         errors = np.empty((2, len(noise)), np.float32)
         work = self._nets, batch, noise, temperature, self._critic_shares, errors
         split(_critic_gradient, self._blocks, *work, grain=self._grain)
-        self._critic_shares.sum(axis=0, out=self._critic_total)
-        return float((batch.weight * errors**2).mean()), np.abs(errors).mean(axis=0)
+        _add_up(self._critic_shares.reshape(self._blocks, -1), self._critic_total.ravel())
+        return float(np.vdot(batch.weight * errors, errors)) / errors.size, 0.5 * (abs(errors[0]) + abs(errors[1]))
 
     def actor_gradient(self, batch: Batch, noise: Array, temperature: float) -> tuple[float, float]:
         sums = np.empty((self._blocks, 2))
         work = self._nets, batch.obs, noise, temperature, self._actor_shares, sums
         split(_actor_gradient, self._blocks, *work, grain=self._grain)
-        self._actor_shares.sum(axis=0, out=self._actor_total)
+        _add_up(self._actor_shares, self._actor_total)
         value, entropy = (sums.sum(axis=0) / len(noise)).tolist()
         return value, entropy
 

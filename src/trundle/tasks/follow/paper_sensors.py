@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from trundle.core import layout
-from trundle.core.geometry import norm, ray_segment, to_frame
+from trundle.core.geometry import FAR, norm, ray_segment, to_frame
 from trundle.core.jit import device, inline, kernel, prefetch
-from trundle.core.lanes import WIDTH, lanes, local, numbers, pick, spread, total
+from trundle.core.lanes import WIDTH, lanes, local, pick, spread
 from trundle.core.layout import Layout, Part
 from trundle.core.portable import Array
 from trundle.sensors.rays import fan
@@ -26,7 +26,7 @@ class Kit(NamedTuple):
     posts: Array
     """(worlds, most pairs, 4) float32: x and y of the left post and of the right. Empty without rays."""
     edges: Array
-    """A `fan` of the borders between the radar's sectors."""
+    """A `fan` of the borders of the radar's sectors."""
     fan: Array
     """The lidar's beams or the rays, padded to whole vectors."""
     beams: int
@@ -47,7 +47,7 @@ def make_kit(config: FollowConfig, worlds: int) -> Kit:
     return Kit(
         np.zeros((worlds, min(2 * appends, config.radar.history), 2)),
         np.zeros((worlds, appends * (config.sensors == "rays"), 4), np.float32),
-        fan(np.linspace(-math.pi / 2, math.pi / 2, config.radar.sectors + 1)[1:-1]),
+        fan(np.linspace(-math.pi / 2, math.pi / 2, config.radar.sectors + 1)),
         fan(np.pad(angles, (0, -len(angles) % WIDTH))),
         len(angles),
     )
@@ -93,28 +93,25 @@ def _record(world: World, history: Array, posts: Array, params: Params) -> None:
             pair[0], pair[1], pair[2], pair[3] = from_x + left_x, from_y + left_y, from_x - left_x, from_y - left_y
             world.posts += 1
     world.readings += 1
-    kept = 0
-    for point in range(world.history_points):
+    kept, from_x, from_y, forget = np.uint64(0), follower.x, follower.y, params.radar.forget**2
+    for point in range(np.uint64(world.history_points)):
         history[kept, 0], history[kept, 1] = x, y = history[point, 0], history[point, 1]
-        kept += (x - follower.x) ** 2 + (y - follower.y) ** 2 > params.radar.forget**2
+        kept += np.uint64((x - from_x) ** 2 + (y - from_y) ** 2 > forget)
     world.history_points = kept
 
 
 @inline
 def _radar(world: World, history: Array, edges: Array, params: Params, out: Array) -> None:
-    follower, scale = world.follower, 1.0 / params.zone.max_d
+    follower, right, left = world.follower, (edges[0], edges[1]), (edges[0, 1:], edges[1, 1:])
     for at in lanes(params.radar.sectors):
-        out[at] = 2.0
-    for point in range(max(world.history_points - params.radar.points, 0), world.history_points):
-        x, y = to_frame(history[point, 0] - follower.x, history[point, 1] - follower.y, follower.cos, follower.sin)
-        if x >= 0.0:
-            passed = spread(0)
-            for at in lanes(edges.shape[1]):
-                passed += (y * edges[0, at] >= x * edges[1, at]) & (numbers(at) < edges.shape[1])
-            sector = np.uint64(total(passed))
-            out[sector] = min(out[sector], np.float32(min((x * x + y * y) * scale**2, 1.0)))
-    for at in lanes(params.radar.sectors):
-        out[at] = pick(out[at] <= 1.0, np.sqrt(out[at]), 0.0)
+        least = spread(FAR)
+        for point in range(
+            np.uint64(max(world.history_points - params.radar.points, 0)), np.uint64(world.history_points)
+        ):
+            x, y = to_frame(history[point, 0] - follower.x, history[point, 1] - follower.y, follower.cos, follower.sin)
+            inside = (y * right[0][at] >= x * right[1][at]) & (y * left[0][at] < x * left[1][at])
+            least = np.minimum(least, pick(inside, x * x + y * y, FAR))
+        out[at] = pick(least < FAR, np.minimum(np.sqrt(least) / params.zone.max_d, 1.0), 0.0)
 
 
 @device

@@ -1,6 +1,7 @@
 """Ray asks cloud metadata addresses when it starts, so it only ever starts in namespaces with no route out."""
 
 import contextlib
+import csv
 import importlib.util
 import os
 import secrets
@@ -147,6 +148,30 @@ def test_a_killed_workers_run_goes_on_elsewhere(cluster, namespaces, small, writ
     for run in ("seed=0", "seed=1"):
         assert Path("there", run, "policy.onnx").read_bytes() == Path("here", run, "policy.onnx").read_bytes()
         assert f"<code>there/{run}</code>" in Path("there", run, "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_a_search_prunes_on_a_cluster_and_goes_on_after_a_kill(
+    cluster, namespaces, small, write_toml, spawn, wait_until
+):
+    pytest.importorskip("optuna")
+    space = {"ppo.learning_rate": {"low": 1e-6, "high": 1e-2, "log": True}}
+    search = {"trials": 12, "random_trials": 3, "metric": "mean_reward", "space": space}
+    plan, out = write_toml(small({"validation": {"times": 3}}, search=search)), Path(cluster["TMPDIR"], "there")
+    command = "sweep", plan, "--ray", f"{HEAD}:6379", "--out", out
+    inside = {"prefix": ["ip", "netns", "exec", namespaces[0]], "env": cluster}
+    driver = spawn(*command, **inside)
+    wait_until(lambda: len(list(out.glob("*/result.json"))) >= 2, driver)
+    driver.kill()
+    driver.communicate()
+    finished = {path: path.stat().st_mtime_ns for path in out.glob("*/result.json")}
+    driver = spawn(*command, **inside)
+    said = driver.communicate(timeout=600)
+    assert driver.returncode == 0, said[1]
+    rows = csv.DictReader((out / "runs.csv").read_text(encoding="utf-8-sig").splitlines())
+    statuses = {row["trial"]: row["status"] for row in rows}
+    assert len(statuses) == 12 and set(statuses.values()) == {"finished", "pruned"}
+    assert all(path.stat().st_mtime_ns == written for path, written in finished.items())
 
 
 def test_no_cluster_is_a_message(cli, small, write_toml, tmp_path):

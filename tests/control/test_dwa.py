@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import trundle
 from trundle.control.dwa import Window, steer
 
 WINDOW = Window(0.0, 1.0, 1.5, 0.2, 0.5, 0.0, 0.0, 0.2)
@@ -25,3 +26,9 @@ def test_it_drives_round_a_post():
         x, y = x + 0.1 * speed * np.cos(heading), y + 0.1 * speed * np.sin(heading)
         nearest = min(nearest, np.hypot(*(post - (x, y))))
     assert nearest > 0.2 and np.hypot(4 - x, y) < 0.3
+
+
+def test_with_a_perfect_scanner_the_guard_does_not_hold_it_still():
+    exact = {"lidar": {"noise": 0.0, "dropout": 0.0}}
+    score = trundle.score("baseline:dwa", task="navigate", preset="barn", split="validation", episodes=12, env=exact)
+    assert score.figures["guard_share"] < 0.3

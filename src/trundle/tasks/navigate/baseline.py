@@ -44,6 +44,11 @@ class Tuning:
     """As in `Window`."""
 
 
+def noise_margin(noise: float) -> float:
+    """Metres. Margins were tuned with 1 cm of noise. With less they would fall inside the guard's, which stays."""
+    return 2.5 * max(noise, 0.01)
+
+
 def beam_rays(simulator: ClassicSimulator | DifferentialSimulator) -> Array:
     """(beams, 4): each beam's origin and direction, in the robot's frame."""
     x, y, yaw = simulator.mount
@@ -115,7 +120,7 @@ def _drive_differential(tuning: Tuning, simulator: Any) -> Array:
         turn_change=robot.turn_acceleration * seconds,
         half_length=half_length,
         half_width=half_width,
-        radius=radius + tuning.margin + 2.5 * config.lidar.noise[1],
+        radius=radius + tuning.margin + noise_margin(config.lidar.noise[1]),
         horizon=max(tuning.horizon, _SHORTEST_ARC_M / top),
         comfort=tuning.comfort,
         clearance_weight=tuning.clearance,

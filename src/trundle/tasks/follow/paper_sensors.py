@@ -7,7 +7,7 @@ import numpy as np
 
 from trundle.core import layout
 from trundle.core.geometry import FAR, norm, ray_segment, to_frame
-from trundle.core.jit import device, inline, kernel, prefetch
+from trundle.core.jit import device, inline, kernel, prefetch, whole
 from trundle.core.lanes import WIDTH, lanes, local, pick, spread
 from trundle.core.layout import Layout, Part
 from trundle.core.portable import Array
@@ -97,7 +97,7 @@ def _record(world: World, history: Array, posts: Array, params: Params) -> None:
     for point in range(np.uint64(world.history_points)):
         history[kept, 0], history[kept, 1] = x, y = history[point, 0], history[point, 1]
         kept += np.uint64((x - from_x) ** 2 + (y - from_y) ** 2 > forget)
-    world.history_points = kept
+    world.history_points = whole(kept)
 
 
 @inline

@@ -213,10 +213,19 @@ def test_the_checked_in_sweep_is_sound(shared_data, monkeypatch, tmp_path):
     plan = read_plan(Path("sweeps/table1.toml"), tmp_path)
     assert len({(job.config.preset, job.config.env.sensors) for job in plan.jobs}) == 9
     assert list(plan.tests) == ["one-goal", "three-goals"]
-    default = resolve({"task": "follow"})
+    default = resolve({"task": "follow", "env": {"sensors": "rays"}})
     for config in (job.config for job in plan.jobs):
         assert (config.ppo, config.validation) == (default.ppo, default.validation)
-        assert config.env.model_copy(update={"rocks": 35, "goals": 1, "sensors": "full"}) == default.env
+        assert config.env.model_copy(update={"rocks": 35, "goals": 1, "sensors": "rays"}) == default.env
+
+
+def test_the_searched_recipe_holds_only_in_the_world_that_it_was_searched_in(tmp_path):
+    assert read_plan(ROOT / "sweeps/follow-recipe.toml", tmp_path).search
+
+    def gamma(**env):
+        return resolve({"task": "follow", "env": env}).ppo.gamma
+
+    assert gamma() == gamma(weights={"table": 1}) < gamma(sensors="rays") == gamma(faults={"missed": 0.2})
 
 
 def test_the_manuals_table_comes_from_the_runs(write_toml, tmp_path):

@@ -1,4 +1,4 @@
-"""Python's cycle collector, which takes a fifth of the time of a large import or a compilation and finds little."""
+"""Python's cycle collector, which slows a large import or a compilation and finds little in either."""
 
 import gc
 from collections.abc import Iterator

@@ -61,7 +61,7 @@ def _cos_sin(angle: float) -> tuple[float, float]:
 
 @compiled_as(_cos_sin)
 def cos_sin(angle: float) -> tuple[float, float]:
-    """Kernels use Taylor's series, which is within 1e-12 and three times as quick as the library's call."""
+    """Kernels use Taylor's series, which is within 1e-12 and saves a call to the library."""
     return math.cos(angle), math.sin(angle)
 
 

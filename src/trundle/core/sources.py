@@ -21,8 +21,8 @@ def digest(path: Path) -> str:
             total.update(str(file.stat().st_mtime_ns).encode())
             continue
         total.update(source := file.read_bytes())
-        files += [other for other in _imports(file, source) if other not in listed]
-        listed.update(_imports(file, source))
+        files += (new := [other for other in _imports(file, source) if other not in listed])
+        listed.update(new)
     return total.hexdigest()[:16]
 
 

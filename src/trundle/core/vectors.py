@@ -304,7 +304,7 @@ def _extract(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 class _Volatile(ir.StoreInstr):
-    """Or LLVM makes a masked store of `a[at] = pick(mask, new, a[at])`, which takes 20 cycles on many Ryzens."""
+    """Or LLVM makes a masked store of `a[at] = pick(mask, new, a[at])`, which is slow on AMD's Zen 2."""
 
     def descr(self, text: list[str]) -> None:
         super().descr(text)

@@ -217,7 +217,7 @@ def _markings(line: Scanline, appearance: Appearance, at: Any, distance: Any, pe
             line.along[at] * (ONE / appearance.dash_period),
             appearance.dash_period * lens.focal * lens.height,
         )
-        dash = units((HALF * duty - abs(phase - np.floor(phase) - HALF)) * sharp / (ahead * ahead + 0.1) + HALF)
+        dash = units((HALF * duty - _from_middles(phase)) * sharp / (ahead * ahead + 0.1) + HALF)
     edge = _stripe(distance - appearance.edge_place * abs(line.half_width[at]), appearance.edge_width, per_footprint)
     return (
         _stripe(distance, appearance.line_width, per_footprint) * dash * fresh,

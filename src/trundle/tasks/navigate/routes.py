@@ -88,7 +88,7 @@ class MapMaker(Maker):
         due = collections.deque(zip(slots, keys.copy()[:, None], ids, strict=True))
 
         def make(first: int, stop: int) -> None:
-            while True:  # Routes differ a hundredfold in their cost, so each thread takes the next.
+            while True:  # Routes differ widely in their cost, so each thread takes the next.
                 try:
                     slot, stream, number = due.pop()
                 except IndexError:

@@ -59,7 +59,8 @@ class FollowPathServer:
             self._navigator.cancel()
 
     def give_feedback(self) -> None:
-        if self._handle and (pilot := self._navigator.pilot):
+        # `to_go` is 0 until the pilot has been given a path, which a client would take for arrival.
+        if self._handle and (pilot := self._navigator.pilot) and pilot.to_go:
             speed = abs(self._navigator.speed)
             self._handle.publish_feedback(_fill(FollowPath.Feedback(), distance_to_goal=pilot.to_go, speed=speed))
 
